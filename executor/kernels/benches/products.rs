@@ -142,7 +142,8 @@ fn main() {
                 vec![size * depth * features, depth * features, features, 1],
             );
             let geometry =
-                Geometry { direction, window, channels, features, groups, filter_strides };
+                Geometry::new(direction, window, [channels, features, groups], filter_strides)
+                    .unwrap();
             let name = format!(
                 "{direction:?} {input} {size}x{size}/{stride} {channels}>{features}/{groups}"
             );

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::extent::{InvalidShape, consistent, fits};
+
 /// How a window moves along one spatial axis. `size`, `stride` and `dilation` are at least one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
@@ -15,6 +17,13 @@ pub struct Axis {
 }
 
 impl Axis {
+    /// A bound on the padded length of the input, and on that of the output's gradient.
+    fn padded(&self) -> Option<usize> {
+        let overhang = (self.size - 1).checked_mul(self.dilation)?;
+        let starts = self.output.saturating_sub(1).checked_mul(self.stride)?.checked_add(1)?;
+        starts.max(self.before.checked_add(self.input)?).checked_add(overhang)
+    }
+
     /// The taps that meet the input, not its padding, at one position of the window.
     #[inline]
     pub(crate) fn taps(&self, position: usize) -> Range<usize> {
@@ -51,6 +60,23 @@ pub struct Window {
 }
 
 impl Window {
+    /// Checks that a convolution's padded images and its filter can be indexed without overflow.
+    pub(crate) fn check_convolution(
+        &self,
+        [channels, features, groups]: [usize; 3],
+    ) -> Result<(), InvalidShape> {
+        consistent(
+            groups > 0 && channels.is_multiple_of(groups) && features.is_multiple_of(groups),
+        )?;
+        for axis in &self.axes {
+            consistent(axis.size.min(axis.stride).min(axis.dilation) > 0)?;
+            fits([axis.stride.max(axis.dilation)])?;
+        }
+        let padded = self.axes.iter().map(|axis| axis.padded().unwrap_or(usize::MAX));
+        fits(padded.chain([self.batch, channels.max(features).max(groups)]))?;
+        fits(self.axes.iter().map(|axis| axis.size).chain([channels / groups, features]))
+    }
+
     fn product(&self, first: usize, size: impl Fn(&Axis) -> usize) -> usize {
         self.axes.iter().map(size).fold(first, usize::saturating_mul)
     }

@@ -16,10 +16,7 @@ pub struct Cost {
 impl Cost {
     fn plus(self, other: Cost) -> Cost {
         Cost {
-            work: Work {
-                macs: self.work.macs.saturating_add(other.work.macs),
-                flops: self.work.flops.saturating_add(other.work.flops),
-            },
+            work: self.work + other.work,
             bytes_read: self.bytes_read.saturating_add(other.bytes_read),
             bytes_written: self.bytes_written.saturating_add(other.bytes_written),
         }

@@ -50,6 +50,12 @@ impl From<opscope_ir::TensorError> for Error {
     }
 }
 
+impl From<opscope_kernels::InvalidShape> for Error {
+    fn from(error: opscope_kernels::InvalidShape) -> Error {
+        Error::Invalid(error.to_string())
+    }
+}
+
 /// Returns [`Error::Invalid`] with a formatted message unless the condition holds.
 #[macro_export]
 macro_rules! ensure {

@@ -1,7 +1,8 @@
 //! An elementwise computation, as a list of instructions that each define one register.
 
-use opscope_ir::{DType, Scalar};
+use opscope_ir::{DType, Scalar, element_count};
 
+use crate::ops::Work;
 use crate::{Binary, Comparison, Reducer, Unary};
 
 /// The index of the instruction that defines it.
@@ -35,6 +36,22 @@ impl Instruction {
             Select(test, yes, no) => Select(rename(test), rename(yes), rename(no)),
             Convert(a) => Convert(rename(a)),
             Reduce(reducer, a) => Reduce(reducer, rename(a)),
+        }
+    }
+
+    /// The functions that XLA's `HloCostAnalysis` counts apart, and those that XLA makes from them.
+    fn is_transcendental(self) -> bool {
+        use Unary::*;
+        match self {
+            Instruction::Unary(function, _) => match function {
+                Sqrt | Rsqrt | Cbrt | Exp | Expm1 | Log | Log1p | Logistic | Tanh | Sin | Cos
+                | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc
+                | ErfInv | Lgamma | Digamma => true,
+                Abs | Negate | Sign | Not | PopulationCount | CountLeadingZeros | Floor | Ceil
+                | RoundNearestEven | RoundAwayFromZero | IsFinite | Real | Imag => false,
+            },
+            Instruction::Binary(function, ..) => matches!(function, Binary::Power | Binary::Atan2),
+            _ => false,
         }
     }
 
@@ -96,19 +113,25 @@ impl Program {
         self.instructions.iter().map(input).max().unwrap_or(0)
     }
 
-    /// Operations for each element. Every function counts as one, however hard it is, and what is
-    /// computed once for a whole row as none.
-    pub(crate) fn operations(&self) -> u64 {
-        let (mut varies, mut count) = (Vec::new(), 0);
-        for (instruction, _) in &self.instructions {
-            let is_work = instruction.operands().any(|register| varies[register]);
-            count += u64::from(is_work);
-            varies.push(match instruction {
-                Instruction::Input(_) => true,
-                Instruction::Reduce(..) => false,
-                _ => is_work,
+    /// The arithmetic on inputs of `shape`. Every function is one FLOP for each element, however hard
+    /// it is, and what is computed once for a whole row is none.
+    pub(crate) fn work(&self, shape: &[usize]) -> Work {
+        let rows = &shape[..shape.len().saturating_sub(self.row_axes)];
+        let [elements, rows] = [shape, rows].map(|shape| element_count(shape) as u64);
+        // For each register: whether it varies along a row, and how many values it takes.
+        let (mut registers, mut total) = (Vec::<(bool, u64)>::new(), Work::NONE);
+        for &(instruction, _) in &self.instructions {
+            let operands = instruction.operands().map(|register| registers[register]);
+            let (varies, count) = operands.max().unwrap_or_default();
+            let flops = if varies { elements } else { 0 };
+            let transcendentals = if instruction.is_transcendental() { count } else { 0 };
+            total = total + Work { macs: 0, flops, transcendentals };
+            registers.push(match instruction {
+                Instruction::Input(_) => (true, elements),
+                Instruction::Reduce(..) => (false, rows),
+                _ => (varies, count),
             });
         }
-        count
+        total
     }
 }

@@ -9,7 +9,7 @@ use super::depthwise::Depthwise;
 use super::direct::Direct;
 use super::{Direction, Geometry};
 use crate::finish::Target;
-use crate::matrix::{Multiplier, Setting, share};
+use crate::matrix::{Multiplier, Precision, Setting, share};
 use crate::{Axis, Finish, Pool, Residual};
 
 /// The elements of the images between the stages that one thread holds.
@@ -71,7 +71,7 @@ impl Bands {
             geometries[0].window.batch,
             geometries[0].window.input_pixels() * geometries[0].channels,
         );
-        assert!(geometries.len() <= MOST_STAGES);
+        assert!(geometries.len() <= MOST_STAGES && setting.precision == Precision::F32);
         let mut stages = Vec::<Stage>::new();
         for geometry in geometries {
             let &[down, across] = &geometry.window.axes[..] else {

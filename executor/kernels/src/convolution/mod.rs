@@ -17,6 +17,8 @@ use self::depthwise_gradient::DepthwiseFilterGradient;
 use self::direct::Direct;
 use self::winograd::Winograd;
 use crate::Window;
+use crate::copy::reach;
+use crate::extent::{InvalidShape, consistent, fits};
 use crate::matrix::{Multiplier, Setting};
 
 /// Which of a convolution's three tensors is computed.
@@ -32,19 +34,39 @@ pub enum Direction {
 
 /// Relates a row-major input `[batch, spatial.., channels]`, a filter
 /// `[spatial.., channels / groups, features]` and a row-major output `[batch, spatial.., features]`.
-/// None of them is empty.
 #[derive(Clone, Debug)]
 pub struct Geometry {
-    pub direction: Direction,
-    pub window: Window,
-    pub channels: usize,
-    pub features: usize,
-    pub groups: usize,
-    /// Row-major for a depthwise filter, and for one that is computed.
-    pub filter_strides: Vec<usize>,
+    direction: Direction,
+    window: Window,
+    channels: usize,
+    features: usize,
+    groups: usize,
+    filter_strides: Vec<usize>,
 }
 
 impl Geometry {
+    /// No tensor may be empty. A depthwise filter, and one that is computed, must be row-major.
+    pub fn new(
+        direction: Direction,
+        window: Window,
+        [channels, features, groups]: [usize; 3],
+        filter_strides: Vec<usize>,
+    ) -> Result<Geometry, InvalidShape> {
+        window.check_convolution([channels, features, groups])?;
+        let least = [window.input_pixels(), window.output_pixels(), channels, features];
+        let taps = window.axes.iter().map(|axis| axis.size);
+        let filter: Vec<_> = taps.chain([channels / groups, features]).collect();
+        consistent(!least.contains(&0) && filter_strides.len() == filter.len())?;
+        fits([reach(1, &filter, &filter_strides)])?;
+        filter_strides.iter().try_for_each(|&stride| fits([stride]))?;
+        let geometry = Geometry { direction, window, channels, features, groups, filter_strides };
+        if geometry.is_depthwise() || direction == Direction::FilterGradient {
+            let mut axes = filter.iter().zip(row_major(&filter)).zip(&geometry.filter_strides);
+            consistent(axes.all(|((&size, dense), &stride)| size == 1 || stride == dense))?;
+        }
+        Ok(geometry)
+    }
+
     fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.channels && self.groups == self.features
     }

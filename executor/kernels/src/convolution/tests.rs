@@ -37,14 +37,35 @@ fn geometry(
         filter_strides.reverse();
     }
     let window = Window { batch: rng.usize(1..=2), axes };
-    Geometry {
-        direction,
-        window,
-        channels: groups * depth,
-        features: groups * columns,
-        groups,
-        filter_strides,
-    }
+    let sizes = [groups * depth, groups * columns, groups];
+    Geometry::new(direction, window, sizes, filter_strides).unwrap()
+}
+
+#[test]
+fn a_geometry_whose_sizes_overflow_or_disagree_is_refused() {
+    let axis = Axis { input: 4, output: 4, size: 1, stride: 1, dilation: 1, before: 0 };
+    let refusal = |batch, axis, sizes, strides: &[usize]| {
+        let window = Window { batch, axes: vec![axis] };
+        Geometry::new(Direction::Forward, window, sizes, strides.to_vec()).err()
+    };
+    assert_eq!(refusal(1, axis, [16; 3], &[16, 16, 1]), None);
+    // This batch made the length of a depthwise image wrap to that of one image.
+    let large = [
+        refusal((1 << 58) + 1, axis, [16; 3], &[16, 16, 1]),
+        refusal(1, Axis { before: usize::MAX, ..axis }, [16; 3], &[16, 16, 1]),
+        refusal(1, Axis { stride: 1 << 63, ..axis }, [16; 3], &[16, 16, 1]),
+        refusal(1, Axis { size: 3, dilation: 1 << 63, ..axis }, [16; 3], &[16, 16, 1]),
+        refusal(1, axis, [16, 16, 1], &[1, usize::MAX, 1]),
+    ];
+    assert_eq!(large, [Some(InvalidShape::TooLarge); 5]);
+    let inconsistent = [
+        refusal(0, axis, [16; 3], &[16, 16, 1]),
+        refusal(1, Axis { size: 0, ..axis }, [16; 3], &[16, 16, 1]),
+        refusal(1, axis, [16, 16, 3], &[16, 16, 1]),
+        refusal(1, axis, [16; 3], &[16, 1]),
+        refusal(1, axis, [16; 3], &[16, 16, 2]),
+    ];
+    assert_eq!(inconsistent, [Some(InvalidShape::Inconsistent); 5]);
 }
 
 /// Which terms an element's rounding error is proportional to.
@@ -202,14 +223,9 @@ fn bands_give_what_their_stages_give_in_turn() {
             let (groups, features) =
                 features.map_or((channels, channels), |features| (1, features));
             let filter_strides = row_major(&[size, size, channels / groups, features]);
-            let geometry = Geometry {
-                direction: Direction::Forward,
-                window,
-                channels,
-                features,
-                groups,
-                filter_strides,
-            };
+            let sizes = [channels, features, groups];
+            let geometry =
+                Geometry::new(Direction::Forward, window, sizes, filter_strides).unwrap();
             (sides, channels) = (sides.map(|side| side.div_ceil(stride)), features);
             geometry
         };

@@ -1,6 +1,7 @@
 //! Two products with a computation on whole rows between them, a cache-sized block of rows at a time.
 
 use super::{Matrices, Pointers, Precision, Product, Setting, Walk, share};
+use crate::extent::{InvalidShape, fits};
 use crate::finish::Target;
 use crate::tiles::{Block, Region};
 use crate::{Isa, Pool};
@@ -26,9 +27,10 @@ impl Attention {
         isa: Isa,
         threads: usize,
         [queries, keys, values, output]: [Matrices; 4],
-    ) -> Attention {
+    ) -> Result<Attention, InvalidShape> {
         let setting = Setting { isa, threads: 1, is_packed: false, precision: Precision::F32 };
         let [batch, rows, count] = [&queries.batch, &queries.rows, &keys.columns].map(Walk::count);
+        fits([batch, rows, count])?;
         let by_size = rows.div_ceil((SCORES / count).clamp(48, 384));
         let row_blocks = by_size.max(threads.div_ceil(batch).min(rows.div_ceil(8)));
         let scores = Product::new(setting, queries, keys);
@@ -38,7 +40,7 @@ impl Attention {
             [Matrices::dense(batch, rows, count), values, output],
             width,
         );
-        Attention { scores, result, threads, batch, rows, keys: count, row_blocks }
+        Ok(Attention { scores, result, threads, batch, rows, keys: count, row_blocks })
     }
 
     fn block_len(&self) -> usize {

@@ -154,7 +154,8 @@ impl Product {
 
     fn packed_item_len(&self) -> usize {
         let Sizes { depth, columns, .. } = self.blocking.sizes;
-        depth.saturating_mul(columns.next_multiple_of(self.setting.isa.lanes()))
+        let padded = columns.checked_next_multiple_of(self.setting.isa.lanes());
+        depth.saturating_mul(padded.unwrap_or(usize::MAX))
     }
 
     /// Where the packed panel starts whose first column is `column`.

@@ -110,7 +110,7 @@ fn attention_is_two_products_with_a_function_of_the_rows_between() {
                 answers.clone(),
                 Matrices::dense(batch, 2 * rows, columns),
             ];
-            let kernel = Attention::new(isa, pool.threads(), operands);
+            let kernel = Attention::new(isa, pool.threads(), operands).unwrap();
             let (mut output, mut scratch) =
                 (vec![f32::NAN; expected.len()], vec![f32::NAN; kernel.scratch_len()]);
             kernel.run(pool, [&q, &k, &v], &mut output, &mut scratch, &|mut block| {
@@ -151,4 +151,13 @@ fn a_clamp_keeps_a_nan() {
         );
         assert!(output[0].is_nan() && output[1] == 6.0, "{output:?}");
     }
+}
+
+#[test]
+fn attention_over_more_repeated_keys_than_scratch_could_hold_is_refused() {
+    let repeated =
+        |rows, columns| Matrices::new(Walk::default(), Walk::line(rows, 0), Walk::line(columns, 0));
+    let operands =
+        [repeated(4, 1), repeated(1, 1 << 62), repeated(1 << 62, 1), Matrices::dense(1, 4, 1)];
+    assert_eq!(Attention::new(Isa::best(), 1, operands).err(), Some(crate::InvalidShape::TooLarge));
 }

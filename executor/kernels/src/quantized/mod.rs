@@ -20,7 +20,7 @@ pub use pool::{Pooling, pool};
 
 use self::lanes::{Lanes, Unit, with_lanes};
 use self::panels::Panels;
-use crate::{Axis, Isa, OutOfMemory, Pool};
+use crate::{Axis, InvalidShape, Isa, OutOfMemory, Pool, Window};
 
 /// How bytes stand for numbers: as `i8` or as `u8`, less a zero point in the range of that type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,17 +65,30 @@ impl Output {
 /// `[features, height, width, channels / groups]` and an output `[batch, height, width, features]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Convolution {
-    pub batch: usize,
-    pub axes: [Axis; 2],
-    pub channels: usize,
-    pub features: usize,
-    pub groups: usize,
-    pub input: Encoding,
-    pub filter: Encoding,
-    pub output: Output,
+    batch: usize,
+    axes: [Axis; 2],
+    channels: usize,
+    features: usize,
+    groups: usize,
+    input: Encoding,
+    filter: Encoding,
+    output: Output,
 }
 
 impl Convolution {
+    /// The window has two axes.
+    pub fn new(
+        window: &Window,
+        [channels, features, groups]: [usize; 3],
+        [input, filter]: [Encoding; 2],
+        output: Output,
+    ) -> Result<Convolution, InvalidShape> {
+        window.check_convolution([channels, features, groups])?;
+        let axes = window.axes[..].try_into().map_err(|_| InvalidShape::Inconsistent)?;
+        let batch = window.batch;
+        Ok(Convolution { batch, axes, channels, features, groups, input, filter, output })
+    }
+
     fn is_depthwise(&self) -> bool {
         self.groups > 1 && [self.channels, self.features] == [self.groups; 2]
     }
@@ -108,7 +121,6 @@ impl Convolution {
     ) -> Result<Packed, OutOfMemory> {
         assert_eq!(filter.len(), self.features * self.depth());
         assert_eq!([bias.len(), scales.len()], [self.features; 2]);
-        assert!([self.channels, self.features].iter().all(|n| n.is_multiple_of(self.groups)));
         let unit = Unit::choose(isa, self.filter);
         let panels = with_lanes!(unit, lanes => match self.is_depthwise() {
             true => depthwise::pack(lanes, &self, filter, bias, scales),

@@ -51,20 +51,22 @@ fn convolution(rng: &mut Rng) -> Convolution {
     let encoded = encoding(rng);
     let lowest = if encoded.is_signed { -128 } else { 0 };
     let (least, greatest) = (lowest + rng.i32(0..2) * 50, lowest + 255 - rng.i32(0..2) * 70);
-    Convolution {
-        batch: rng.usize(1..3),
-        axes,
-        channels: groups * depth,
-        features: groups * width,
-        groups,
-        input: encoding(rng),
-        filter: encoding(rng),
-        output: if rng.u8(..3) == 0 {
-            Output::Floats
-        } else {
-            Output::Bytes { encoding: encoded, least, greatest }
-        },
-    }
+    let window = Window { batch: rng.usize(1..3), axes: axes.to_vec() };
+    let encodings = [encoding(rng), encoding(rng)];
+    let output = match rng.u8(..3) {
+        0 => Output::Floats,
+        _ => Output::Bytes { encoding: encoded, least, greatest },
+    };
+    Convolution::new(&window, [groups * depth, groups * width, groups], encodings, output).unwrap()
+}
+
+#[test]
+fn a_convolution_whose_output_would_wrap_around_is_refused() {
+    let axis = Axis { input: 1, output: 1 << 32, size: 1, stride: 1, dilation: 1, before: 0 };
+    let window = Window { batch: 1, axes: vec![axis; 2] };
+    let encodings = [Encoding { is_signed: true, zero: 0 }; 2];
+    let refusal = Convolution::new(&window, [8, 8, 1], encodings, Output::Floats).err();
+    assert_eq!(refusal, Some(InvalidShape::TooLarge));
 }
 
 fn naive_sums(shape: &Convolution, input: &[u8], filter: &[u8]) -> Vec<i32> {

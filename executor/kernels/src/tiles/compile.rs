@@ -351,9 +351,10 @@ impl Compiler<'_> {
                         free.remove(at).0
                     } else {
                         // The odd line keeps the registers out of each other's cache sets.
-                        let bytes = (self.grid.capacity() * node.size).next_multiple_of(64) | 64;
-                        register_bytes += bytes;
-                        register_bytes - bytes
+                        let bytes = self.grid.capacity().saturating_mul(node.size);
+                        let bytes = bytes.checked_next_multiple_of(64).unwrap_or(usize::MAX) | 64;
+                        let end = bytes.saturating_add(register_bytes);
+                        std::mem::replace(&mut register_bytes, end)
                     };
                     Place::Register(offset, node.extent)
                 }

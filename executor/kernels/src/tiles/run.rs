@@ -249,7 +249,7 @@ impl Tiled {
 
     #[inline(always)]
     fn registers(&self, scratch: &mut [u8], threads: usize) -> *mut u8 {
-        let needed = self.scratch_bytes() * threads;
+        let needed = self.scratch_bytes().saturating_mul(threads);
         let is_aligned = scratch.as_ptr().addr().is_multiple_of(16);
         assert!(needed == 0 || (scratch.len() >= needed && is_aligned), "the scratch does not fit");
         scratch.as_mut_ptr()

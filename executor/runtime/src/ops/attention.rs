@@ -43,13 +43,9 @@ impl Rule for Attention {
     }
 
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
-        let scores = opscope_ir::element_count(&rows_of(inputs[0], inputs[1]));
-        let products = Work::macs(
-            scores,
-            inputs[1].shape[self.batch_axes] + inputs[2].shape[self.batch_axes + 1],
-        );
-        let weighing = Work::flops(scores, self.scores.operations());
-        Work { flops: products.flops.saturating_add(weighing.flops), ..products }
+        let scores = rows_of(inputs[0], inputs[1]);
+        let depths = inputs[1].shape[self.batch_axes] + inputs[2].shape[self.batch_axes + 1];
+        Work::macs(opscope_ir::element_count(&scores), depths) + self.scores.work(&scores)
     }
 
     fn prepare(&self, site: &Site) -> Result<Prepared> {
@@ -58,7 +54,7 @@ impl Rule for Attention {
         let operands = [&site.inputs[0], &site.inputs[1], &site.inputs[2], &site.outputs[0]];
         let operands =
             operands.map(|operand| matrices(operand, self.batch_axes, operand.ty.rank() - 1));
-        let kernel = matrix::Attention::new(Isa::best(), site.pool.threads(), operands);
+        let kernel = matrix::Attention::new(Isa::best(), site.pool.threads(), operands)?;
         let scratch_bytes = kernel.scratch_len().saturating_mul(size_of::<f32>());
         let prepared = Prepared::new(move |io| {
             let (factors, scratch) = (

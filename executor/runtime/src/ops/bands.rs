@@ -56,9 +56,7 @@ impl Rule for Bands {
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
         let images = self.images(inputs).unwrap_or_default();
         self.spans().zip(images.windows(2)).fold(Work::NONE, |total, ((stage, span), images)| {
-            let Work { macs, flops } =
-                stage.work(&[&images[0], inputs[span.start + 1]], &[&images[1]]);
-            Work { macs: total.macs.saturating_add(macs), flops: total.flops.saturating_add(flops) }
+            total + stage.work(&[&images[0], inputs[span.start + 1]], &[&images[1]])
         })
     }
 
@@ -84,8 +82,8 @@ impl Rule for Bands {
                 ..*site
             })
             .collect();
-        let geometries: Vec<_> =
-            self.stages.iter().zip(&sites).map(|(stage, site)| stage.geometry(site)).collect();
+        let geometries = self.stages.iter().zip(&sites).map(|(stage, site)| stage.geometry(site));
+        let geometries = geometries.collect::<Result<Vec<_>>>()?;
         let setting = tuned_product::setting(site, true);
         let kernel = convolution::Bands::new(setting, geometries.clone());
 

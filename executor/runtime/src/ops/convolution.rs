@@ -60,16 +60,16 @@ impl Convolution {
         self.groups > 1 && [sizes.channels, sizes.features] == [self.groups; 2]
     }
 
-    pub(super) fn geometry(&self, site: &Site) -> Geometry {
+    pub(super) fn geometry(&self, site: &Site) -> Result<Geometry> {
         let Sizes { batch, channels, features } =
             self.sizes(site.inputs[0].shape(), site.inputs[1].shape());
         let filter_strides = match self.direction {
             Direction::FilterGradient => site.outputs[0].strides.clone(),
             _ => site.inputs[1].strides.clone(),
         };
-        let (direction, groups, window) =
-            (self.direction, self.groups, window::over(batch, &self.window));
-        Geometry { direction, window, channels, features, groups, filter_strides }
+        let (window, sizes) =
+            (window::over(batch, &self.window), [channels, features, self.groups]);
+        Ok(Geometry::new(self.direction, window, sizes, filter_strides)?)
     }
 
     fn prepare_plain(&self, site: &Site, Sizes { batch, channels, features }: Sizes) -> Prepared {
@@ -141,7 +141,7 @@ impl Rule for Convolution {
         if !is_tuned(site.inputs) {
             return Ok(self.prepare_plain(site, sizes));
         }
-        let (setting, geometry) = (tuned_product::setting(site, true), self.geometry(site));
+        let (setting, geometry) = (tuned_product::setting(site, true), self.geometry(site)?);
         let kernel = convolution::plan(setting, geometry.clone());
         let finisher = Finisher::new(&self.epilogue, site, 1)?;
         let binding = Binding::new(site, &*kernel, setting, &format!("{geometry:?}"), finisher)?;

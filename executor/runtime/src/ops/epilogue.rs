@@ -52,11 +52,8 @@ impl Epilogue {
     /// The work of a product with this epilogue.
     pub(super) fn added_to(&self, product: Work, output: &TensorType) -> Work {
         let steps = self.positions().iter().flatten().count() + usize::from(self.clamp.is_some());
-        let each = steps as u64 + self.tail.as_ref().map_or(0, Program::operations);
-        Work {
-            flops: product.flops.saturating_add(Work::flops(output.count(), each).flops),
-            ..product
-        }
+        let tail = self.tail.as_ref().map_or(Work::NONE, |tail| tail.work(&output.shape));
+        product + Work::flops(output.count(), steps as u64) + tail
     }
 }
 

@@ -79,7 +79,7 @@ impl Rule for Random {
     }
 
     fn work(&self, _: &[&TensorType], outputs: &[&TensorType]) -> Work {
-        Work::flops(outputs[0].count(), 1)
+        Work { macs: 0, flops: 1, transcendentals: 1 }.times(outputs[0].count() as u64)
     }
 
     fn prepare(&self, _: &Site) -> Result<Prepared> {

@@ -31,7 +31,7 @@ impl Rule for Map {
     }
 
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
-        Work::flops(inputs[0].count(), self.program.operations())
+        self.program.work(&inputs[0].shape)
     }
 
     fn prepare(&self, site: &Site) -> Result<Prepared> {

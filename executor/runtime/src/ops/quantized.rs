@@ -96,16 +96,8 @@ impl QuantizedConvolution {
         };
         let (input, filter) =
             (encoding(input.dtype, self.input_zero)?, encoding(filter.dtype, self.filter_zero)?);
-        Ok(quantized::Convolution {
-            batch,
-            axes: axes(&self.window),
-            channels,
-            features,
-            groups,
-            input,
-            filter,
-            output,
-        })
+        let (window, sizes) = (window::over(batch, &self.window), [channels, features, groups]);
+        Ok(quantized::Convolution::new(&window, sizes, [input, filter], output)?)
     }
 }
 
@@ -117,7 +109,8 @@ fn pack(convolution: quantized::Convolution, [filter, bias, scales]: [&[u8]; 3])
 impl Rule for QuantizedConvolution {
     fn infer(&self, inputs: &[&TensorType]) -> Result<Vec<TensorType>> {
         let [input, filter, bias, scales] = leading(inputs)?;
-        let quantized::Convolution { batch, features, .. } = self.for_kernel(input, filter)?;
+        self.for_kernel(input, filter)?;
+        let (batch, features) = (input.shape[0], filter.shape[0]);
         for (given, dtype) in [(bias, DType::I32), (scales, DType::F32)] {
             let wanted = TensorType::new(dtype, [features]);
             ensure!(

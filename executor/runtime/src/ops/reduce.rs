@@ -47,10 +47,8 @@ impl Rule for Reduce {
     }
 
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
-        Work::flops(
-            inputs[0].count(),
-            self.prologue.operations() + (self.prologue.outputs.len() - self.unreduced) as u64,
-        )
+        let reduced = self.prologue.outputs.len() - self.unreduced;
+        self.prologue.work(&inputs[0].shape) + Work::flops(inputs[0].count(), reduced as u64)
     }
 
     fn prepare(&self, site: &Site) -> Result<Prepared> {

@@ -45,24 +45,47 @@ pub(crate) trait Rule {
     }
 }
 
-/// A multiply-add counts as one MAC and as two FLOPs.
+/// A multiply-add counts as one MAC and as two FLOPs. Counts saturate at `u64::MAX`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
     pub macs: u64,
     pub flops: u64,
+    /// Evaluations of exp, tanh, sqrt and their kin, and random numbers, as XLA counts them. Unlike
+    /// XLA, `flops` has one for each of them too.
+    pub transcendentals: u64,
 }
 
 impl Work {
     /// The work of an op that only moves data.
-    pub const NONE: Work = Work { macs: 0, flops: 0 };
+    pub const NONE: Work = Work { macs: 0, flops: 0, transcendentals: 0 };
 
-    pub(crate) fn macs(count: usize, each: usize) -> Work {
+    pub fn macs(count: usize, each: usize) -> Work {
         let macs = (count as u64).saturating_mul(each as u64);
-        Work { macs, flops: macs.saturating_mul(2) }
+        Work { macs, flops: macs.saturating_mul(2), ..Work::NONE }
     }
 
-    pub(crate) fn flops(count: usize, each: u64) -> Work {
-        Work { macs: 0, flops: (count as u64).saturating_mul(each) }
+    pub fn flops(count: usize, each: u64) -> Work {
+        Work { flops: (count as u64).saturating_mul(each), ..Work::NONE }
+    }
+
+    pub fn times(self, calls: u64) -> Work {
+        Work {
+            macs: self.macs.saturating_mul(calls),
+            flops: self.flops.saturating_mul(calls),
+            transcendentals: self.transcendentals.saturating_mul(calls),
+        }
+    }
+}
+
+impl std::ops::Add for Work {
+    type Output = Work;
+
+    fn add(self, other: Work) -> Work {
+        Work {
+            macs: self.macs.saturating_add(other.macs),
+            flops: self.flops.saturating_add(other.flops),
+            transcendentals: self.transcendentals.saturating_add(other.transcendentals),
+        }
     }
 }
 

@@ -10,11 +10,13 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 use opscope_ir::TensorType;
+use rustc_hash::FxHashSet;
 
 pub(crate) use prepare::{Code, Slot};
 
 use self::draft::{Action, BufferId, Draft, Purpose, Storage};
 use self::lives::Life;
+use crate::ops::Op;
 use crate::{BlockId, Environment, Graph, NodeId, OriginId, Result, Rewrite, VariableId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,7 +60,11 @@ pub struct Plan {
     pub peak: Vec<LiveTensor>,
     pub arena_bytes: usize,
     pub scratch_bytes: usize,
-    /// Constants and packed weights.
+    /// The model's own weights and constants, each buffer once, as the graph holds them.
+    pub weight_bytes: usize,
+    /// Our copies of them: packed, widened, rearranged or folded while planning.
+    pub packed_bytes: usize,
+    /// What the plan's steps read of both. Weights are not read once they are packed.
     pub constant_bytes: usize,
     pub(crate) code: Vec<Code>,
     pub(crate) results: Vec<(Slot, TensorType)>,
@@ -127,10 +133,15 @@ impl Plan {
         }
         let objects =
             draft.buffers.values().rposition(|storage| matches!(storage, Storage::Object(_)));
+        let results = preparer.typed(&draft.results)?;
+        let retained = |is_copy| preparer.retained_bytes(is_copy);
+        let packed_bytes = preparer.packed_bytes + retained(true);
         Ok(Plan {
-            results: preparer.typed(&draft.results)?,
+            results,
+            weight_bytes: weight_bytes(&graph),
+            packed_bytes,
             scratch_bytes: preparer.scratch_bytes,
-            constant_bytes: preparer.packed_bytes + preparer.retained.values().sum::<usize>(),
+            constant_bytes: packed_bytes + retained(false),
             arena_bytes: addresses.arena_bytes,
             peak: alive_at_peak(&graph, &draft, &lives, &addresses.live_bytes),
             objects: objects.map_or(0, |last| last + 1),
@@ -150,6 +161,15 @@ impl Plan {
         calls[Graph::MAIN] = 1;
         calls
     }
+}
+
+fn weight_bytes(graph: &Graph) -> usize {
+    let constants = graph.walk(Graph::MAIN).filter_map(|node| match &graph[node].op {
+        Op::Constant(tensor) => prepare::tensor_bytes(tensor),
+        _ => None,
+    });
+    let buffers: FxHashSet<_> = constants.map(|bytes| (bytes.as_ptr(), bytes.len())).collect();
+    buffers.iter().map(|(_, len)| len).sum()
 }
 
 fn alive_at_peak(

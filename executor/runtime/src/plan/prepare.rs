@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use cranelift_entity::SecondaryMap;
-use opscope_ir::{TensorData, TensorType};
+use opscope_ir::{Tensor, TensorData, TensorType};
 use rustc_hash::FxHashMap;
 
 use super::draft::{Action, BufferId, Draft, Place, Storage, Task};
@@ -55,8 +55,8 @@ pub(super) struct Preparer<'a> {
     pub folder: Folder,
     /// Constants that a later task still needs. Dropping the others frees weights once packed.
     pub constants: FxHashMap<BufferId, Bytes>,
-    /// The constants that steps read, with their sizes.
-    pub retained: FxHashMap<BufferId, usize>,
+    /// The constants that steps read, by address and size, and whether each is a copy of ours.
+    pub retained: FxHashMap<(usize, usize), bool>,
     pub packed: PackedWeights,
     pub packed_bytes: usize,
     pub scratch_bytes: usize,
@@ -140,13 +140,19 @@ impl Preparer<'_> {
         Ok((Code::Kernel { kernel: prepared.kernel, inputs, outputs }, prepared.slow))
     }
 
+    pub fn retained_bytes(&self, is_copy: bool) -> usize {
+        self.retained.iter().filter(|entry| *entry.1 == is_copy).map(|((_, len), _)| len).sum()
+    }
+
     pub fn typed(&mut self, places: &[Place]) -> Result<Vec<(Slot, TensorType)>> {
         places.iter().map(|place| Ok((self.slot(place)?, place.operand.ty.clone()))).collect()
     }
 
     fn slot(&mut self, place: &Place) -> Result<Slot> {
         if let Some(bytes) = self.constant(place)? {
-            self.retained.insert(place.buffer, self.constants[&place.buffer].len());
+            let whole = &self.constants[&place.buffer];
+            let is_copy = self.stored(place).is_none_or(|stored| stored.as_ptr() != whole.as_ptr());
+            self.retained.insert((whole.as_ptr().addr(), whole.len()), is_copy);
             return Ok(Slot::Constant(bytes));
         }
         Ok(match self.draft.buffers[place.buffer] {
@@ -179,12 +185,11 @@ impl Preparer<'_> {
         Ok(Some(self.constants[&place.buffer].slice(place.span())))
     }
 
-    /// All the bytes of a dense constant, as the model holds them.
+    /// All the bytes of a constant, as the model holds them.
     fn stored(&self, place: &Place) -> Option<&Bytes> {
         let Storage::Constant(value) = self.draft.buffers[place.buffer] else { return None };
         let Op::Constant(tensor) = &self.graph.producer(value).op else { return None };
-        let TensorData::Dense(bytes) = tensor.data() else { return None };
-        Some(bytes)
+        tensor_bytes(tensor)
     }
 
     fn constant_id(&self, place: &Place) -> Option<ConstantId> {
@@ -205,6 +210,14 @@ impl Preparer<'_> {
         let pool = &self.environment.pool;
         opscope_kernels::copy(pool, ty.dtype.size(), &ty.shape, &source, given, &mut copy, &dense);
         Ok(shared(copy))
+    }
+}
+
+/// The numbers that a tensor holds: one, for a splat.
+pub(super) fn tensor_bytes(tensor: &Tensor) -> Option<&Bytes> {
+    match tensor.data() {
+        TensorData::Dense(bytes) | TensorData::Splat(bytes) => Some(bytes),
+        TensorData::Strings(_) | TensorData::Elided => None,
     }
 }
 
