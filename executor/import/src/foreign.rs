@@ -2,20 +2,21 @@
 
 use bytes::Bytes;
 use memchr::memmem;
-use prost::Message;
 
 use crate::{Error, Result};
 
-const ONNX: &str = "this is an ONNX model, which is not read; export the original model as \
-    StableHLO or a SavedModel, or convert this file with a tool such as onnx2tf";
+const ONNX_TEXT: &str = "this is an ONNX model as text, which is not read; write the binary form with \
+    `onnx.save(onnx.load(path, format=\"textproto\"), \"model.onnx\")`";
+const ORT: &str = "this is ONNX Runtime's .ort format, which is not read; give the .onnx file that it \
+    was converted from";
 const KERAS: &str = "this is a .keras archive, which holds layers but no graph; write a SavedModel \
     with `keras.saving.load_model(path).export(\"saved_model\")`";
 const HDF5: &str = "this is an HDF5 (.h5) file, which holds no graph; write a SavedModel with \
     `keras.saving.load_model(path).export(\"saved_model\")`";
-const PYTORCH: &str = "this is a PyTorch file, which is not read; write StableHLO with \
-    `weights, f = torchax.extract_jax(model)` and `jax.jit(f).lower(weights, args).as_text()`";
+const PYTORCH: &str = "this is a PyTorch file, which is not read; write ONNX with \
+    `torch.onnx.export(model, args, \"model.onnx\")`";
 const WEIGHTS: &str = "this file holds tensors but no program; export the model that uses them as \
-    StableHLO, a SavedModel or TFLite";
+    ONNX, StableHLO, a SavedModel or TFLite";
 const CHECKPOINT: &str = "this is a TensorFlow checkpoint's index, which holds no graph; give the \
     SavedModel folder, or the .meta file beside it";
 const ARCHIVE: &str = "this is an archive; unpack it, and give the model file or folder inside";
@@ -28,15 +29,6 @@ const LFS: &str =
 
 /// A zip file lists its members within this many bytes of its end, unless they are thousands.
 const ZIP_DIRECTORY: usize = 1 << 20;
-
-/// The fields of ONNX's `ModelProto` that every model has.
-#[derive(Message)]
-struct OnnxModel {
-    #[prost(int64, tag = "1")]
-    ir_version: i64,
-    #[prost(bytes = "bytes", tag = "7")]
-    graph: Bytes,
-}
 
 fn refuse(advice: Option<&str>) -> Result<()> {
     advice.map_or(Ok(()), |advice| Err(Error::Unsupported(advice.into())))
@@ -59,13 +51,9 @@ pub(crate) fn refuse_binary(bytes: &Bytes) -> Result<()> {
         | [b'B', b'Z', b'h', ..] => Some(COMPRESSED),
         [.., 0x57, 0xfb, 0x80, 0x8b, 0x24, 0x75, 0x47, 0xdb] => Some(CHECKPOINT),
         _ if bytes.get(257..262) == Some(b"ustar") => Some(ARCHIVE),
-        [0x08, ..] if is_onnx(bytes) => Some(ONNX),
+        [_, _, _, _, b'O', b'R', b'T', b'M', ..] => Some(ORT),
         _ => None,
     })
-}
-
-fn is_onnx(bytes: &Bytes) -> bool {
-    OnnxModel::decode(bytes.clone()).is_ok_and(|model| !model.graph.is_empty())
 }
 
 fn zip_advice(bytes: &[u8]) -> &'static str {
@@ -87,7 +75,7 @@ pub(crate) fn refuse_pointer(bytes: &[u8]) -> Result<()> {
 
 pub(crate) fn refuse_text(text: &str) -> Result<()> {
     refuse_pointer(text.as_bytes())?;
-    let openings = [("HloModule ", HLO), ("ir_version:", ONNX)];
+    let openings = [("HloModule ", HLO), ("ir_version:", ONNX_TEXT)];
     let text = text.trim_start();
     refuse(openings.iter().find(|(opening, _)| text.starts_with(opening)).map(|row| row.1))
 }

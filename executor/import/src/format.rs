@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::{Error, Result, bytecode, foreign, mlir, tensorflow, tflite};
+use crate::{Error, Result, bytecode, foreign, mlir, onnx, tensorflow, tflite};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,6 +17,7 @@ pub enum Format {
     MetaGraphDef,
     SavedModel,
     TfLite,
+    Onnx,
 }
 
 impl fmt::Display for Format {
@@ -29,6 +30,7 @@ impl fmt::Display for Format {
             Format::MetaGraphDef => "MetaGraphDef",
             Format::SavedModel => "SavedModel",
             Format::TfLite => "TFLite",
+            Format::Onnx => "ONNX",
         })
     }
 }
@@ -52,6 +54,9 @@ pub(crate) fn of_binary(bytes: &Bytes) -> Result<Format> {
         return Ok(Format::JaxExport);
     }
     foreign::refuse_binary(bytes)?;
+    if onnx::is_onnx(bytes) {
+        return Ok(Format::Onnx);
+    }
     tensorflow::binary_format(bytes).ok_or_else(unrecognised)
 }
 
@@ -67,6 +72,6 @@ pub(crate) fn of_text(text: &str) -> Result<Format> {
 fn unrecognised() -> Error {
     Error::invalid(
         "not a model in a known format (MLIR text or bytecode, jax.export, GraphDef, MetaGraphDef, \
-         SavedModel, TFLite)",
+         SavedModel, TFLite, ONNX)",
     )
 }

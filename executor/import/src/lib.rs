@@ -1,14 +1,17 @@
-//! Reads MLIR, GraphDef, SavedModel and TFLite files into opscope's IR.
+//! Reads MLIR, GraphDef, SavedModel, TFLite and ONNX files into opscope's IR.
 
 pub mod bytecode;
 mod embedded;
 mod error;
+mod external;
 mod flatbuffer;
 mod foreign;
 mod format;
 pub mod limits;
 pub mod mlir;
 mod model;
+pub mod onnx;
+mod protobuf;
 mod skeleton;
 mod source;
 pub mod tensorflow;

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use opscope_ir::Module;
 
-use crate::{Error, Format, Result, bytecode, embedded, format, mlir, source, tensorflow, tflite};
+use crate::{
+    Error, Format, Result, bytecode, embedded, format, mlir, onnx, source, tensorflow, tflite,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -67,6 +69,7 @@ fn read_text(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Mod
 fn read_binary(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
     match format::of_binary(&bytes)? {
         Format::TfLite => tflite::read(bytes),
+        Format::Onnx => onnx::read(bytes, path),
         format @ (Format::MlirBytecode | Format::JaxExport) => {
             let artifact = bytecode::exported_module(&bytes).unwrap_or(bytes);
             Ok(Model { format, module: bytecode::read(artifact)?, warnings: Vec::new() })

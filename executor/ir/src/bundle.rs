@@ -13,6 +13,8 @@ pub struct Bundle {
     pub assets: Vec<Asset>,
     /// Graph nodes that run once before any signature does, such as those that fill tables.
     pub initializers: Vec<Name>,
+    /// The files of weights that the model names, relative to its folder; also missing ones.
+    pub external_files: Vec<PathBuf>,
 }
 
 /// A named way to call the model.

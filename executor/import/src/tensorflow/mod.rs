@@ -15,7 +15,6 @@ mod text_schema;
 mod types;
 mod variables;
 
-use std::fmt::Display;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -24,7 +23,8 @@ use prost::Message;
 pub use tensor::{read_tensor, read_tensor_text};
 pub use types::element_type;
 
-use crate::{Error, Format, Model, Result, source};
+use crate::protobuf::decode;
+use crate::{Format, Model, Result, source};
 use nodes::{Builder, split_index};
 use schema::MetaGraphDef;
 
@@ -32,15 +32,6 @@ use schema::MetaGraphDef;
 pub(crate) fn node_attributes(encoded: Bytes) -> Result<opscope_ir::Attributes> {
     let node: schema::NodeDef = decode("node", encoded)?;
     attribute::AttributeReader::default().entries(node.attributes)
-}
-
-fn decode<M: Message + Default>(what: impl Display, bytes: Bytes) -> Result<M> {
-    M::decode(bytes).map_err(|cause| {
-        let cause = cause.to_string();
-        // The rest is a path through our own structures, as long as the nesting is deep.
-        let cause = cause.rsplit(": ").next().unwrap_or_default();
-        Error::invalid(format!("the {what} is truncated or corrupt ({cause})"))
-    })
 }
 
 /// The messages carry no mark, so they are told apart by their first fields.

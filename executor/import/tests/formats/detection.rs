@@ -23,6 +23,7 @@ fn formats_are_told_apart_by_content_also_when_gzipped() {
         (content("object_graph/saved_model.pb"), Format::SavedModel),
         (content("named/saved_model.pbtxt"), Format::SavedModel),
         (content("int8.tflite"), Format::TfLite),
+        (content("onnx/graph.onnx"), Format::Onnx),
         (PROGRAM.into(), Format::Mlir),
     ] {
         assert_eq!(read(gzipped(&content)).unwrap().format, format);
@@ -47,9 +48,10 @@ fn encodings_and_line_ends_change_nothing() {
 #[test]
 fn a_format_that_is_not_read_says_what_to_do() {
     for (content, advice) in [
-        (&b"\x08\x0a\x12\x07pytorch\x3a\x03\x12\x01g"[..], "ONNX"),
+        (&b"ir_version: 10\n"[..], "onnx.save"),
+        (b"\x14\0\0\0ORTM\0\0", ".onnx file"),
         (b"PK\x03\x04\0\0config.json model.weights.h5", ".export("),
-        (b"PK\x03\x04\0\0archive/data.pkl", "torchax"),
+        (b"PK\x03\x04\0\0archive/data.pkl", "torch.onnx.export"),
         (b"PK\x03\x04\0\0saved_model.pb", "unpack"),
         (b"\x89HDF\r\n\x1a\n\0", ".export("),
         (b"\x02\0\0\0\0\0\0\0{\"a\"", "no program"),
@@ -73,6 +75,7 @@ fn what_is_no_model_is_refused_with_its_cause() {
         (half(content("graph.pb")), "truncated"),
         (half(content("object_graph/saved_model.pb")), "truncated"),
         (half(content("int8.tflite")), "truncated"),
+        (half(content("onnx/graph.onnx")), "truncated"),
         (b"node { name: 'a' ".into(), "ends inside"),
     ] {
         let message = refusal(content);

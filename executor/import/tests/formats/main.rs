@@ -6,6 +6,7 @@ mod detection;
 mod graphdef;
 mod mlir;
 mod mutation;
+mod onnx;
 mod saved_model;
 mod tflite;
 

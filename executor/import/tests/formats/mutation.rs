@@ -53,6 +53,13 @@ fn protocol_buffers() {
 }
 
 #[test]
+fn onnx() {
+    for name in ["graph", "tensors", "external"] {
+        survives(&format!("onnx/{name}.onnx"), read);
+    }
+}
+
+#[test]
 fn protocol_buffers_as_text() {
     for name in ["graph.pbtxt", "named/saved_model.pbtxt"] {
         survives(name, read);
