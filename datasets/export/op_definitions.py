@@ -1,4 +1,4 @@
-"""Print executor/lower/src/definitions.txt, from the registry of the installed TensorFlow.
+"""Print executor/lower/src/tf/definitions.txt, from the registry of the installed TensorFlow.
 
 A line has an op's name, its flags, its inputs and its outputs; `-` stands for none. The flags are
 `s` for a stateful op and `x` for one that XLA compiles for a CPU. An input or output is a type: a

@@ -67,11 +67,8 @@ impl Model {
         }) {
             *counts.entry((Dialect::of(op), op.dialect())).or_default() += 1;
         }
-        match counts.into_iter().max_by_key(|&(_, count)| count).map(|(dialect, _)| dialect) {
-            Some((Dialect::LiteRt, "")) => (Dialect::LiteRt, "tfl"),
-            Some((dialect, "")) => (dialect, "tf"),
-            other => other.unwrap_or((Dialect::Builtin, "func")),
-        }
+        let most = counts.into_iter().max_by_key(|&(_, count)| count);
+        most.map_or((Dialect::Builtin, "func"), |(dialect, _)| dialect)
     }
 
     /// A hash of the ops, their connections and their types; not of weights, names or costs.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use opscope_datasets::usages;
-use opscope_ir::{Attribute, DType, Module, Name, Op, TensorType, Type};
+use opscope_ir::{Attribute, DType, Domain, Module, Name, Op, TensorType, Type};
 use opscope_lower::Lowered;
 use opscope_reports::{EntryPoint, Obstacle, OpCount, Parameters, Port, Stats, TypeCost};
 use opscope_runtime::{Graph, Role};
@@ -100,8 +100,7 @@ fn entry_point(entry: opscope_lower::Entry) -> EntryPoint {
 /// Whether an op only holds or ends a region.
 fn is_structural(op: &Op) -> bool {
     matches!(&*op.name, "builtin.module" | "func.func" | "tf_executor.graph" | "tf_executor.island")
-        || (!op.dialect().is_empty()
-            && matches!(op.short_name(), "return" | "yield" | "Yield" | "fetch"))
+        || op.is_terminator()
 }
 
 /// Adds a module's ops to `counts`, and its constants other than scalars to `constants`.
@@ -123,7 +122,7 @@ fn count(
             value.filter(|tensor| !tensor.shape().is_empty()).map(|tensor| tensor.ty().clone()),
         );
         if !op.synthetic {
-            let custom = op.dialect().is_empty() && op.attributes.get("custom_code").is_some();
+            let custom = op.is_in("tfl", Domain::CUSTOM) || op.is_in("tfl", Domain::FLEX);
             let row = *rows.entry((function, &op.name, custom)).or_insert_with(|| {
                 let (function, structural) = (function.to_owned(), is_structural(op));
                 counts.push(OpCount {

@@ -16,7 +16,7 @@ pub use attribute::{Attribute, Attributes, DialectAttribute};
 pub use bundle::{Asset, Bundle, Port, Signature};
 pub use dtype::{DType, Element, Kind};
 pub use location::{Frame, Location, LocationId, Locations};
-pub use module::{Block, Module, Op, OpId, Region, Span, Value, ValueId};
+pub use module::{Block, Domain, Module, Op, OpId, Region, Span, Value, ValueId};
 pub use scalar::Scalar;
 pub use tensor::{Tensor, TensorData, TensorError, TensorType, element_count};
 pub use types::{Dimensions, FunctionType, Quantization, ShapedType, Type};

@@ -14,6 +14,7 @@
 
 use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -38,9 +39,36 @@ pub struct Span {
     pub line: u32,
 }
 
+/// The set of ops that an op belongs to, as its reader states it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Domain {
+    /// The dialect that gives the ops their meaning.
+    pub dialect: &'static str,
+    /// Tells the dialect's sets apart. It may hold dots, as `com.microsoft` does.
+    pub name: Name,
+    /// The version of the set that the file asks for; 0 where sets have none.
+    pub version: u32,
+}
+
+impl Domain {
+    /// The nodes of a GraphDef, in the dialect `tf`.
+    pub const NODES: &str = "graph";
+    /// The operators of a TFLite file, in the dialect `tfl`: its own, a vendor's, and TensorFlow's.
+    pub const BUILTIN: &str = "builtin";
+    pub const CUSTOM: &str = "custom";
+    pub const FLEX: &str = "flex";
+
+    pub fn new(dialect: &'static str, name: impl Into<Name>, version: u32) -> Arc<Domain> {
+        Arc::new(Domain { dialect, name: name.into(), version })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Op {
+    /// As users see it.
     pub name: Name,
+    /// `None` for an op of MLIR, where the dialect is by definition the first part of the name.
+    pub domain: Option<Arc<Domain>>,
     pub operands: Vec<ValueId>,
     pub results: Vec<ValueId>,
     /// Graph nodes that must run first. MLIR passes control as operands instead.
@@ -92,14 +120,47 @@ impl Op {
         Op { name: name.into(), ..Op::default() }
     }
 
-    /// `tf` of `tf.Conv2D`; empty for the ops of a GraphDef or a TFLite file.
-    pub fn dialect(&self) -> &str {
-        self.name.split_once('.').map_or("", |(dialect, _)| dialect)
+    pub fn in_domain(name: impl Into<Name>, domain: &Arc<Domain>) -> Op {
+        Op { domain: Some(domain.clone()), ..Op::new(name) }
     }
 
-    /// `Conv2D` of both `tf.Conv2D` and `Conv2D`.
+    /// `tf` of both `tf.Conv2D` and a GraphDef's `Conv2D`.
+    pub fn dialect(&self) -> &str {
+        match &self.domain {
+            Some(domain) => domain.dialect,
+            None => self.name.split_once('.').map_or("", |(dialect, _)| dialect),
+        }
+    }
+
+    /// The name without its dialect or domain: `Conv2D` of both `tf.Conv2D` and `Conv2D`.
     pub fn short_name(&self) -> &str {
-        self.name.split_once('.').map_or(&self.name, |(_, rest)| rest)
+        let rest = match &self.domain {
+            Some(domain) => self.name.strip_prefix(&*domain.name).and_then(|n| n.strip_prefix('.')),
+            None => self.name.split_once('.').map(|(_, rest)| rest),
+        };
+        rest.unwrap_or(&self.name)
+    }
+
+    pub fn is_in(&self, dialect: &str, domain: &str) -> bool {
+        self.domain.as_ref().is_some_and(|own| own.dialect == dialect && *own.name == *domain)
+    }
+
+    pub fn is_graph_node(&self) -> bool {
+        self.is_in("tf", Domain::NODES)
+    }
+
+    pub fn version(&self) -> u32 {
+        self.domain.as_ref().map_or(0, |domain| domain.version)
+    }
+
+    /// Whether the op ends a block, and passes its operands out of it.
+    pub fn is_terminator(&self) -> bool {
+        self.domain.is_none()
+            && !self.dialect().is_empty()
+            && matches!(
+                self.short_name(),
+                "return" | "yield" | "assuming_yield" | "Yield" | "fetch"
+            )
     }
 
     /// The first block of a region.
@@ -118,7 +179,7 @@ impl Op {
     }
 
     pub fn is_function(&self) -> bool {
-        &*self.name == "func.func"
+        self.domain.is_none() && &*self.name == "func.func"
     }
 
     pub fn function_type(&self) -> Option<&FunctionType> {

@@ -5,7 +5,8 @@ use opscope_runtime::ops::{Op, routine};
 use opscope_runtime::{Builder, Error, Lifetime, Result, ValueId, ValueType, VariableId, ensure};
 
 use crate::lowerer::Lowerer;
-use crate::tf::data::list::{Facts, List};
+use crate::objects::facts::Facts;
+use crate::objects::list::List;
 use crate::value::Value;
 
 /// What holds of a value on every path that leads to one point.

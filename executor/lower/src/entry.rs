@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use opscope_ir::{Attribute, Module, Name, OpId, Port, Type};
+use opscope_ir::{Module, Name, OpId, Port, Type};
 use opscope_runtime::{Error, Result, ensure};
 
-use crate::arguments::{argument_names, call_with_inputs};
+use crate::arguments::{Binding, arguments, call_with_inputs};
 use crate::inputs::is_token;
 use crate::lowerer::Lowerer;
 use crate::options::{Lowered, Options};
+use crate::table::front_ends;
 use crate::value::Value;
-use crate::{tf, tfrt};
 
 /// A way to call a model: a signature, a public function, or the whole of a graph.
 #[derive(Clone, Debug)]
@@ -22,24 +22,29 @@ pub struct Entry {
 
 /// Something that `--entry` can name.
 #[derive(Clone)]
-struct Target<'m> {
+pub(crate) struct Target<'m> {
     /// The first is the one that is shown.
-    names: Vec<&'m str>,
+    pub names: Vec<&'m str>,
     function: OpId,
     signature: Option<&'m opscope_ir::Signature>,
-    is_public: bool,
+    pub is_public: bool,
+}
+
+fn prepared(module: &Arc<Module>) -> Arc<Module> {
+    front_ends().fold(module.clone(), |module, dialect| dialect.prepare(&module).unwrap_or(module))
 }
 
 pub fn entries(module: &Arc<Module>) -> Vec<Entry> {
-    let module = &tfrt::unwrapped(module);
+    let module = &prepared(module);
     let entry = |target: Target| {
         let typed = |ports: &[Port]| {
             ports.iter().map(|port| (port.name.clone(), port.ty.clone())).collect()
         };
         let [inputs, outputs] = match target.signature {
             Some(signature) => [typed(&signature.inputs), typed(&signature.outputs)],
-            None if target.names == [Module::GRAPH] => tf::graph::ports(module, target.function),
-            None => ports(module, target.function),
+            None => front_ends()
+                .find_map(|dialect| dialect.ports(module, target.function))
+                .unwrap_or_else(|| ports(module, target.function)),
         };
         Entry { name: target.names[0].into(), inputs, outputs }
     };
@@ -49,14 +54,11 @@ pub fn entries(module: &Arc<Module>) -> Vec<Entry> {
 fn ports(module: &Module, function: OpId) -> [Vec<(Name, Type)>; 2] {
     let op = &module[function];
     let Some(declared) = op.function_type() else { return Default::default() };
-    let is_bound = |index| {
-        op.argument_attributes(index).is_some_and(|a| a.get("tf_saved_model.bound_input").is_some())
-    };
-    let inputs = argument_names(module, function).into_iter().zip(&declared.inputs).enumerate();
-    let inputs = inputs.filter(|(index, _)| !is_bound(*index));
+    let inputs = arguments(module, function).into_iter();
+    let inputs = inputs.filter(|argument| !matches!(argument.binding, Binding::Global(_)));
     let outputs = declared.results.iter().filter(|ty| !is_token(ty)).enumerate();
     [
-        inputs.filter_map(|(_, (names, ty))| Some((names.first()?.clone(), ty.clone()))).collect(),
+        inputs.filter_map(|input| Some((input.names.first()?.clone(), input.declared))).collect(),
         outputs.map(|(index, ty)| (format!("out{index}").into(), ty.clone())).collect(),
     ]
 }
@@ -67,18 +69,18 @@ pub fn entry_name(module: &Module, options: &Options) -> Result<Name> {
 }
 
 pub fn lower(module: &Arc<Module>, options: &Options) -> Result<Lowered> {
-    let module = &tfrt::unwrapped(module);
+    let module = &prepared(module);
     let target = choose(module, options)?;
     let mut lowerer = Lowerer::new(module, options);
-    for function in initializers(module).into_iter().filter(|&function| function != target.function)
-    {
+    let initializers = front_ends().flat_map(|dialect| dialect.initializers(module));
+    for function in initializers.filter(|&function| function != target.function) {
         lowerer.in_setup(|lowerer| call_with_inputs(lowerer, function, None))?;
     }
-    let mut values = match module[target.function].symbol_name() {
-        Some(Module::GRAPH) => tf::graph::step(&mut lowerer, target.function, target.signature)?,
-        _ => call_with_inputs(&mut lowerer, target.function, target.signature)?,
-    };
-    values.append(&mut lowerer.tf.sinks);
+    let Target { function, signature, .. } = target;
+    let mut values = front_ends()
+        .find_map(|dialect| dialect.call_entry(&mut lowerer, function, signature))
+        .unwrap_or_else(|| call_with_inputs(&mut lowerer, function, signature))?;
+    values.append(&mut lowerer.sinks);
     if !options.fetches.is_empty() {
         values = options.fetches.iter().map(|fetch| lowerer.fetch(fetch)).collect::<Result<_>>()?;
     }
@@ -112,25 +114,6 @@ pub fn lower(module: &Arc<Module>, options: &Options) -> Result<Lowered> {
     })
 }
 
-/// The functions that run once before the entry does. Restoring is not among them, since the
-/// variables have their values already.
-fn initializers(module: &Module) -> Vec<OpId> {
-    let symbols = module.symbols();
-    let top_level =
-        module.roots.iter().flat_map(|&root| module[root].children()).map(|id| &module[id]);
-    let lists = top_level.filter(|op| &*op.name == "tf_saved_model.session_initializer");
-    let names = lists
-        .flat_map(|op| op.attributes.get("initializers").and_then(Attribute::as_list))
-        .flatten();
-    let functions = names.filter_map(|name| symbols.get(name.as_symbol()?).copied());
-    functions
-        .filter(|&id| {
-            module[id].attributes.str("tf_saved_model.initializer_type") != Some("restore_op")
-        })
-        .chain(tfrt::initializers(module))
-        .collect()
-}
-
 fn targets(module: &Module) -> Vec<Target<'_>> {
     let (symbols, signatures) = (module.symbols(), &module.bundle.signatures);
     let is_whole_graph = symbols.contains_key(Module::GRAPH);
@@ -147,16 +130,13 @@ fn targets(module: &Module) -> Vec<Target<'_>> {
     }
     for function in module.definitions().into_iter().filter(|&id| module[id].is_function()) {
         let op = &module[function];
-        let exported =
-            op.attributes.get("tf_saved_model.exported_names").and_then(Attribute::as_list);
-        let exported: Vec<_> =
-            exported.unwrap_or_default().iter().filter_map(Attribute::as_str).collect();
         let is_public = signatures.is_empty()
             && op.attributes.str("sym_visibility") != Some("private")
-            && !exported.iter().copied().chain(op.symbol_name()).any(tfrt::is_initializer)
             && (!is_whole_graph || op.symbol_name() == Some(Module::GRAPH));
-        let names = exported.into_iter().chain(op.symbol_name()).collect();
-        targets.extend(op.block(0).map(|_| Target { names, function, signature: None, is_public }));
+        let names = Vec::from_iter(op.symbol_name());
+        let mut target = Target { names, function, signature: None, is_public };
+        front_ends().for_each(|dialect| dialect.describe_entry(op, &mut target));
+        targets.extend(op.block(0).map(|_| target));
     }
     targets
 }

@@ -1,5 +1,6 @@
 //! Walks the source program, inlining calls, and gives each op to its rule.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -12,12 +13,13 @@ use opscope_runtime::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::deferred;
 use crate::entry::suggestion;
 use crate::options::{Failure, Options};
+use crate::resource::Resources;
 use crate::source::Source;
-use crate::table::{Rule, rule_of};
+use crate::table::{Rule, front_end_of, front_ends, rule_of};
 use crate::value::Value;
-use crate::{deferred, tf, tfrt};
 
 /// Calls and regions inside one another.
 const DEEPEST: usize = 100;
@@ -36,8 +38,11 @@ pub(crate) struct Lowerer<'m> {
     pub b: Builder,
     pub options: &'m Options,
     pub frame: Frame<'m>,
-    pub tf: tf::State,
-    pub tfrt: tfrt::State,
+    pub resources: Resources,
+    /// Results of the entry that no terminator gives, such as the outputs that a graph leaves unused.
+    pub sinks: Vec<Value>,
+    /// The present ops run at other sizes than they were written for, so no declared shape holds.
+    pub is_resized: bool,
     /// The ops that are fetched by name, with their results once they are lowered.
     pub fetched: FxHashMap<Name, Option<Vec<Value>>>,
     pub notices: IndexSet<String>,
@@ -46,6 +51,7 @@ pub(crate) struct Lowerer<'m> {
     pub incomplete: bool,
     /// The input for each elided constant, which all calls of its function share.
     pub elided: FxHashMap<(*const Module, OpId), InputId>,
+    states: Vec<Box<dyn Any>>,
     symbols: FxHashMap<*const Module, HashMap<&'m str, OpId>>,
     random_state: Option<VariableId>,
     depth: usize,
@@ -60,19 +66,29 @@ impl<'m> Lowerer<'m> {
             b: Builder::default(),
             options,
             frame: Frame { module, function: Name::default(), values: FxHashMap::default() },
-            tf: tf::State::default(),
-            tfrt: tfrt::State::default(),
+            resources: Resources::default(),
+            sinks: Vec::new(),
+            is_resized: false,
             fetched: options.fetches.iter().map(|fetch| (endpoint(fetch).0.into(), None)).collect(),
             notices: IndexSet::new(),
             failures: Vec::new(),
             incomplete: false,
             elided: FxHashMap::default(),
+            states: Vec::new(),
             symbols: FxHashMap::default(),
             random_state: None,
             depth: 0,
             ops_lowered: 0,
             fatal: None,
         }
+    }
+
+    /// What a dialect remembers during this lowering: one value of each type.
+    pub fn state<T: Any + Default>(&mut self) -> &mut T {
+        if !self.states.iter().any(|state| state.is::<T>()) {
+            self.states.push(Box::<T>::default());
+        }
+        self.states.iter_mut().find_map(|state| state.downcast_mut()).expect("it was just added")
     }
 
     /// Tells the user something, once.
@@ -105,10 +121,7 @@ impl<'m> Lowerer<'m> {
         let body = module[function].block(0).ok_or_else(no_body)?;
         let frame = Frame { module, function: name.into(), values: FxHashMap::default() };
         let outer = std::mem::replace(&mut self.frame, frame);
-        let results = match tf::graph::is_graph(module, function) {
-            true => self.nested(|lowerer| tf::graph::function(lowerer, body, arguments)),
-            false => self.block(body, arguments),
-        };
+        let results = self.block(body, arguments);
         self.frame = outer;
         results
     }
@@ -128,25 +141,25 @@ impl<'m> Lowerer<'m> {
         }
     }
 
-    /// Lowers ops in order, and gives the operands of the terminator.
+    /// Lowers a block, and gives the operands of the terminator.
     pub fn block(&mut self, block: &'m ir::Block, arguments: Vec<Value>) -> Result<Vec<Value>> {
         self.bind(&block.arguments, arguments)?;
-        let module = self.frame.module;
-        self.nested(|lowerer| {
-            for wave in tfrt::batch::waves(module, block) {
-                for id in wave.ops {
-                    if is_terminator(&module[id]) {
-                        return lowerer.values(&module[id].operands);
-                    }
-                    lowerer.op(id)?;
-                }
-                for (index, &id) in wave.calls.iter().enumerate() {
-                    lowerer.tfrt.batching.ready = wave.calls[index..].to_vec();
-                    lowerer.op(id)?;
-                }
-            }
-            Ok(Vec::new())
+        self.nested(|lowerer| match front_ends().find_map(|dialect| dialect.walk(lowerer, block)) {
+            Some(results) => results,
+            None => lowerer.in_order(&block.ops).map(Option::unwrap_or_default),
         })
+    }
+
+    /// Lowers ops up to a terminator, and gives its operands if there is one.
+    pub fn in_order(&mut self, ops: &[OpId]) -> Result<Option<Vec<Value>>> {
+        let module = self.frame.module;
+        for &id in ops {
+            if module[id].is_terminator() {
+                return self.values(&module[id].operands).map(Some);
+            }
+            self.op(id)?;
+        }
+        Ok(None)
     }
 
     pub fn bind(&mut self, names: &[ir::ValueId], values: Vec<Value>) -> Result<()> {
@@ -171,7 +184,7 @@ impl<'m> Lowerer<'m> {
     /// An op of the present frame, with the given values as its operands.
     pub fn source(&self, id: OpId, inputs: Vec<Value>) -> Source<'m> {
         let mut source = Source::new(self.frame.module, id, inputs);
-        if self.tfrt.batching.is_inside {
+        if self.is_resized || !front_end_of(source.op()).declares_exact_shapes(source.op()) {
             for ty in source.result_types.iter_mut().filter(|ty| matches!(ty, Type::Tensor(_))) {
                 *ty = Type::tensor(None, ty.element().clone());
             }
@@ -252,7 +265,7 @@ impl<'m> Lowerer<'m> {
             let inputs = self.dereferenced(&source.inputs)?;
             return self.apply(rule, &Source { inputs, ..source.clone() });
         }
-        if let Some(results) = tf::data::overload(self, rule, source)? {
+        if let Some(results) = front_end_of(source.op()).overload(self, rule, source)? {
             return Ok(results);
         }
         let outcome = match source.inputs.iter().any(|input| matches!(input, Value::Dynamic(_))) {
@@ -341,7 +354,13 @@ impl<'m> Lowerer<'m> {
             });
         }
         self.b.set_origin(origin);
-        source.result_types.iter().map(|ty| self.substitute(ty)).collect()
+        let op = source.op();
+        let are_hints = !self.is_resized && !front_end_of(op).declares_exact_shapes(op);
+        let hint = |index: usize| op.results.get(index).map(|&result| &source.module[result].ty);
+        let types = source.result_types.iter().enumerate();
+        types
+            .map(|(at, ty)| self.substitute(hint(at).filter(|_| are_hints).unwrap_or(ty)))
+            .collect()
     }
 
     fn note_if_fetched(&mut self, source: &Source, results: &[Value]) {
@@ -393,12 +412,6 @@ pub(crate) fn admits(declared: &Type, ty: &TensorType) -> bool {
             && sizes.iter().zip(&ty.shape).all(|(d, &n)| d.is_none_or(|d| d == n))
     };
     declared.dtype().is_none_or(|dtype| dtype == ty.dtype) && declared.dimensions().is_none_or(fits)
-}
-
-/// Whether the op ends a block, and passes its operands out of it.
-pub(crate) fn is_terminator(op: &ir::Op) -> bool {
-    !op.dialect().is_empty()
-        && matches!(op.short_name(), "return" | "yield" | "assuming_yield" | "Yield" | "fetch")
 }
 
 fn is_accelerator(device: &str) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use opscope_runtime::{Builder, Error, Result, ValueId};
 
-use crate::tf::data::list::Facts;
+use crate::objects::facts::Facts;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {

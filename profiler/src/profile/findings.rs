@@ -189,7 +189,7 @@ impl Evidence<'_> {
                 match String::from_utf8_lossy(text)
                     .lines()
                     .next()
-                    .filter(|_| !source.module[source.op].dialect().is_empty())
+                    .filter(|_| !source.module[source.op].is_graph_node())
                 {
                     Some(first) if first.len() < span.end - span.start => format!("{first} ..."),
                     Some(first) => first.to_owned(),

@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use hashbrown::hash_table::{Entry, HashTable};
-use opscope_ir::{Attribute, Location, Module, Name, Op, OpId, Type, ValueId};
+use opscope_ir::{Attribute, Domain, Location, Module, Name, Op, OpId, Type, ValueId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::attribute::AttributeReader;
@@ -15,6 +16,8 @@ use super::schema::NodeDef;
 use crate::error::quoted;
 use crate::limits::UNUSED_RESULTS;
 use crate::{Error, Result};
+
+static NODES: LazyLock<Arc<Domain>> = LazyLock::new(|| Domain::new("tf", Domain::NODES, 0));
 
 /// A module in the making.
 pub struct Builder {
@@ -118,7 +121,7 @@ impl Builder {
         if node.op.is_empty() || name.is_empty() {
             return Err(Error::invalid("a node needs a name and an op"));
         }
-        let mut op = Op::new(self.attributes.intern(&node.op));
+        let mut op = Op::in_domain(self.attributes.intern(&node.op), &NODES);
         op.attributes = self.attributes.entries(node.attributes)?;
         if !node.device.is_empty() {
             op.attributes.set(self.attributes.intern("device"), Attribute::String(node.device));

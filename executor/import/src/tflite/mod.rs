@@ -10,8 +10,10 @@ mod sparse;
 mod subgraph;
 mod tensor;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use opscope_ir::{Name, Port, Signature};
+use opscope_ir::{Domain, Name, Port, Signature};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::quoted;
@@ -48,7 +50,7 @@ impl File<'_> {
 
 struct OperatorCode {
     name: Name,
-    is_custom: bool,
+    domain: Arc<Domain>,
     custom_code: Bytes,
 }
 
@@ -110,7 +112,13 @@ fn operator_code(table: Table) -> Result<OperatorCode> {
         Some(name) => name.into(),
         None => format!("BUILTIN_{code}").into(),
     };
-    Ok(OperatorCode { name, is_custom: builtin == Some("CUSTOM"), custom_code: custom.into() })
+    let domain = match builtin {
+        // LiteRT reserves this prefix for TensorFlow's ops.
+        Some("CUSTOM") if custom.starts_with("Flex") => Domain::FLEX,
+        Some("CUSTOM") => Domain::CUSTOM,
+        _ => Domain::BUILTIN,
+    };
+    Ok(OperatorCode { name, domain: Domain::new("tfl", domain, 0), custom_code: custom.into() })
 }
 
 /// Names in the file are optional, and need not differ.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use opscope_ir::{
-    Attribute, Block, FunctionType, Location, LocationId, Module, Op, OpId, Type, ValueId,
+    Attribute, Block, Domain, FunctionType, Location, LocationId, Module, Op, OpId, Type, ValueId,
 };
 
 use super::debug_metadata::Stacks;
@@ -176,7 +176,7 @@ impl Reader<'_> {
     fn operator(&mut self, operator: Table, subgraph_debug_index: i32) -> Result<()> {
         let code = operator.scalar(slots::operator::CODE_INDEX, 0u32)?;
         let code = item(&self.file.codes, code, "operator code")?;
-        let mut op = Op::new(code.name.clone());
+        let mut op = Op::in_domain(code.name.clone(), &code.domain);
         op.operands = self.operands(operator, slots::operator::INPUTS)?;
         let outputs: Vec<i32> = operator.scalars(slots::operator::OUTPUTS)?;
         op.results =
@@ -190,9 +190,9 @@ impl Reader<'_> {
                 self.builder.module.locations.add(Location::Fused(vec![op.location, stack]));
         }
 
-        if code.is_custom {
+        if !op.is_in("tfl", Domain::BUILTIN) {
             let options = operator.bytes(slots::operator::CUSTOM_OPTIONS)?;
-            if code.custom_code.starts_with(b"Flex") {
+            if op.is_in("tfl", Domain::FLEX) {
                 self.file.flatbuffer.spend(options.len())?;
                 op.attributes = flex::attributes(&options)?;
             }

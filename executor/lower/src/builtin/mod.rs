@@ -3,16 +3,35 @@
 mod arith;
 mod shape;
 
-use opscope_ir::{Attribute, Tensor};
+use opscope_ir::{Attribute, Op, Tensor};
 use opscope_runtime::{Error, Result};
 
+use crate::dialect::FrontEnd;
 use crate::lowerer::Lowerer;
 use crate::source::Source;
-use crate::table::Family;
 use crate::table::Rule::General;
+use crate::table::{Dialect, Family, Rule};
 use crate::value::Value;
 
-pub(crate) const FAMILIES: &[Family] = &[OPS, arith::OPS, shape::OPS];
+pub(crate) struct Builtin;
+
+impl FrontEnd for Builtin {
+    fn title(&self) -> &'static str {
+        "MLIR's own dialects"
+    }
+
+    fn names(&self) -> &'static [&'static str] {
+        &["builtin", "func", "arith", "shape", "tensor"]
+    }
+
+    fn families(&self) -> Vec<Family> {
+        vec![OPS, arith::OPS, shape::OPS]
+    }
+
+    fn rule(&self, op: &Op) -> Option<Rule> {
+        Dialect::Builtin.rule(&op.name)
+    }
+}
 
 const OPS: Family = &[
     ("arith.constant", General(constant)),

@@ -11,6 +11,7 @@ mod control;
 mod convolution;
 mod custom_call;
 mod elementwise;
+mod entry;
 pub(crate) mod fft;
 mod geometry;
 mod indexing;
@@ -26,14 +27,16 @@ mod special;
 mod terms;
 mod window;
 
-use opscope_ir::Attributes;
+use opscope_ir::{Attributes, Module, Op, OpId};
 use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
+use crate::arguments::Argument;
+use crate::dialect::FrontEnd;
 use crate::source::{Source, size_of, sizes_of};
-use crate::table::Family;
+use crate::table::{Dialect, Family, Rule};
 use crate::value::Value;
 
-pub(crate) const FAMILIES: &[Family] = &[
+const FAMILIES: &[Family] = &[
     bits::OPS,
     check::OPS,
     collective::OPS,
@@ -55,6 +58,32 @@ pub(crate) const FAMILIES: &[Family] = &[
     special::OPS,
     window::OPS,
 ];
+
+pub(crate) struct StableHlo;
+
+impl FrontEnd for StableHlo {
+    fn title(&self) -> &'static str {
+        "StableHLO, MHLO and CHLO"
+    }
+
+    fn names(&self) -> &'static [&'static str] {
+        &["stablehlo", "mhlo", "chlo", "check", "sdy"]
+    }
+
+    fn families(&self) -> Vec<Family> {
+        FAMILIES.to_vec()
+    }
+
+    /// The tables have StableHLO's and MHLO's names without the prefix, and the others whole.
+    fn rule(&self, op: &Op) -> Option<Rule> {
+        let is_plain = matches!(op.dialect(), "stablehlo" | "mhlo");
+        Dialect::StableHlo.rule(if is_plain { op.short_name() } else { &op.name })
+    }
+
+    fn describe_arguments(&self, module: &Module, function: OpId, arguments: &mut [Argument]) {
+        entry::find_donations(module, function, arguments);
+    }
+}
 
 /// An attribute that says which axes play which part, such as `#stablehlo.dot<..>`.
 #[derive(Clone, Copy)]

@@ -2,11 +2,12 @@
 
 use opscope_ir::{Attribute, DType, Name, Tensor, Type};
 use opscope_runtime::ops::Routine;
-use opscope_runtime::{Datum, Environment, Error, Result};
+use opscope_runtime::{Datum, Environment, Error, InputId, Result};
+use rustc_hash::FxHashMap;
 
-use super::resource::Resource;
 use super::variables::type_in_attributes;
 use crate::lowerer::Lowerer;
+use crate::resource::Resource;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::{General, One};
@@ -63,6 +64,9 @@ pub(super) fn fed_type(op: &Source) -> Type {
     }
 }
 
+#[derive(Default)]
+struct Placeholders(FxHashMap<Name, InputId>);
+
 fn placeholder(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     let unnamed = || Name::from(format!("input{}", op.id.as_u32()));
     let name = op.module.node_name(op.id).cloned().unwrap_or_else(unnamed);
@@ -77,13 +81,13 @@ fn placeholder(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
         })]);
     }
     // A loop's body may be lowered several times.
-    if let Some(&input) = lowerer.tf.placeholders.get(&name) {
+    if let Some(&input) = lowerer.state::<Placeholders>().0.get(&name) {
         return Ok(vec![Value::Tensor(lowerer.b.input(input))]);
     }
     let next = lowerer.b.graph().inputs.next_key();
     let value = lowerer.argument(vec![name.clone(), format!("{name}:0").into()], &declared);
     if value != Value::Unknown {
-        lowerer.tf.placeholders.insert(name, next);
+        lowerer.state::<Placeholders>().0.insert(name, next);
     }
     Ok(vec![value])
 }

@@ -3,8 +3,8 @@
 use opscope_ir::{Attribute, DType, Name, Type};
 use opscope_runtime::{Binary, Error, Result};
 
-use super::resource::{Resource, held_type};
 use crate::lowerer::Lowerer;
+use crate::resource::{Resource, held_type};
 use crate::source::Source;
 use crate::table::Rule::General;
 use crate::table::{Dialect, Family};

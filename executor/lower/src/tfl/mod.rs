@@ -16,11 +16,12 @@ mod recurrent;
 mod state;
 mod weighted;
 
-use opscope_ir::Op;
+use opscope_ir::{Domain, Op};
 
+use crate::dialect::FrontEnd;
 use crate::table::{Dialect, Family, Rule};
 
-pub(crate) const FAMILIES: &[Family] = &[
+const FAMILIES: &[Family] = &[
     activation::OPS,
     arrange::OPS,
     borrowed::ON_REALS,
@@ -35,22 +36,33 @@ pub(crate) const FAMILIES: &[Family] = &[
     state::OPS,
 ];
 
-/// Whether an op without a dialect is a TFLite operator, and not a TensorFlow node. The name of a
-/// builtin operator has no small letter.
-pub(crate) fn is_operator(op: &Op) -> bool {
-    op.attributes.get("custom_code").is_some()
-        || !op.name.contains(char::is_lowercase) && Dialect::TensorFlow.rule(&op.name).is_none()
-}
+pub(crate) struct LiteRt;
 
-/// Flex operators are TensorFlow's ops, and the `STABLEHLO_` ones those of StableHLO.
-pub(crate) fn rule_of(op: &Op) -> Option<Rule> {
-    if let Some(code) = op.attributes.str("custom_code") {
-        // Only the reader of flatbuffers unpacks the attributes of a Flex operator.
-        return Dialect::TensorFlow
-            .rule(code.strip_prefix("Flex").filter(|_| op.dialect().is_empty())?);
+impl FrontEnd for LiteRt {
+    fn title(&self) -> &'static str {
+        "TFLite"
     }
-    let name = op.short_name().to_lowercase();
-    Dialect::LiteRt
-        .rule(&name)
-        .or_else(|| Dialect::StableHlo.rule(name.strip_prefix("stablehlo_")?))
+
+    fn names(&self) -> &'static [&'static str] {
+        &["tfl"]
+    }
+
+    fn families(&self) -> Vec<Family> {
+        FAMILIES.to_vec()
+    }
+
+    /// The tables have the `tfl` dialect's names without the prefix, and a custom op as `@code`.
+    /// Flex operators are TensorFlow's ops, and the `STABLEHLO_` ones those of StableHLO.
+    fn rule(&self, op: &Op) -> Option<Rule> {
+        if op.is_in("tfl", Domain::FLEX) {
+            return Dialect::TensorFlow.rule(op.name.strip_prefix("Flex")?);
+        }
+        if op.is_in("tfl", Domain::CUSTOM) || &*op.name == "tfl.custom" {
+            return Dialect::LiteRt.rule(&format!("@{}", op.attributes.str("custom_code")?));
+        }
+        let name = op.short_name().to_lowercase();
+        Dialect::LiteRt
+            .rule(&name)
+            .or_else(|| Dialect::StableHlo.rule(name.strip_prefix("stablehlo_")?))
+    }
 }

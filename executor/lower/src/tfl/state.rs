@@ -6,10 +6,10 @@ use opscope_runtime::{Error, Result};
 use super::borrowed::tensorflow;
 use super::quantized::Stored;
 use crate::lowerer::Lowerer;
+use crate::resource::Resource;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;
-use crate::tf::resource::Resource;
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[

@@ -6,7 +6,7 @@ use opscope_ir::{Attribute, Dimensions, FunctionType, Module, Op, OpId, Type, Va
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::unwrap::{is_tensor, wrapped};
-use crate::definitions::Definition;
+use crate::tf::definitions::Definition;
 
 /// Gives each function's arguments the types that the `tf` dialect would. Only those of the entry
 /// are ever checked.

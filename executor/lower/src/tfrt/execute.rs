@@ -3,6 +3,7 @@
 use opscope_ir::{Attribute, DType, Tensor, TensorType, Type};
 use opscope_runtime::{Error, Result, ensure};
 
+use super::State;
 use super::tokens;
 use super::unwrap::{is_tensor, wrapped};
 use crate::lowerer::Lowerer;
@@ -53,14 +54,14 @@ fn execute<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>>
     let results = lowerer.apply(rule, &inner)?;
     for (result, declared) in results.iter().zip(&inner.result_types) {
         if let (Value::Tensor(tensor), Type::QuantizedStorage(_)) = (result, declared.element()) {
-            lowerer.tfrt.quantized.insert(*tensor);
+            lowerer.state::<State>().quantized.insert(*tensor);
         }
     }
     Ok(with_chain(op, results))
 }
 
 /// The rule for the op that an `executeop` names.
-pub(crate) fn wrapped_rule(name: &str) -> Option<Rule> {
+pub(super) fn wrapped_rule(name: &str) -> Option<Rule> {
     match name.split_once('.')? {
         ("tf", name) => Dialect::TensorFlow.rule(name),
         ("tfrt_test", name) => test_op(name),

@@ -111,6 +111,6 @@ fn repeat<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> 
 /// Runs its region once: repeating and timing is what opscope does itself.
 fn benchmark<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
     let results = lowerer.region(op, 0, op.inputs.clone())?;
-    lowerer.tf.sinks.extend(results);
+    lowerer.sinks.extend(results);
     tokens(lowerer, op)
 }

@@ -12,18 +12,22 @@ mod scalars;
 mod tensors;
 mod unwrap;
 
-use opscope_ir::{Module, OpId};
+use std::sync::Arc;
+
+use opscope_ir::{Block, Module, Op, OpId};
 use opscope_runtime::{OriginId, Result, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use self::execute::wrapped_rule;
-pub(crate) use self::unwrap::{unwrapped, wrapped_name};
+use self::execute::wrapped_rule;
+use self::unwrap::{unwrapped, wrapped_name};
+use crate::dialect::FrontEnd;
+use crate::entry::Target;
 use crate::lowerer::Lowerer;
 use crate::source::Source;
-use crate::table::Family;
+use crate::table::{Dialect, Family, Rule};
 use crate::value::Value;
 
-pub(crate) const FAMILIES: &[Family] =
+const FAMILIES: &[Family] =
     &[execute::OPS, flow::OPS, print::OPS, resources::OPS, scalars::OPS, tensors::OPS, batch::OPS];
 
 /// Creates the kernels, before anything else runs.
@@ -35,13 +39,52 @@ pub const RESOURCE_INITIALIZER: &str = "_tfrt_resource_init";
 const SESSION_INITIALIZER_PREFIX: &str = "__tf_saved_model_session_initializer";
 
 #[derive(Default)]
-pub(crate) struct State {
-    pub batching: batch::State,
+struct State {
     resources: FxHashMap<i64, resources::Slot>,
     /// The latest instance of each constant and each conversion of handles.
     origins: FxHashMap<OpId, OriginId>,
     /// The tensors that TensorFlow has as `qint8` and its kin, which only a print shows.
     quantized: FxHashSet<ValueId>,
+}
+
+pub(crate) struct Tfrt;
+
+impl FrontEnd for Tfrt {
+    fn title(&self) -> &'static str {
+        "TFRT"
+    }
+
+    fn names(&self) -> &'static [&'static str] {
+        &["tfrt", "tfrt_fallback_async", "tfrt_fallback_sync", "tfrt_test", "corert"]
+    }
+
+    fn families(&self) -> Vec<Family> {
+        FAMILIES.to_vec()
+    }
+
+    fn rule(&self, op: &Op) -> Option<Rule> {
+        Dialect::Tfrt.rule(&op.name)
+    }
+
+    fn supports(&self, op: &Op) -> bool {
+        wrapped_name(op).map_or_else(|| self.rule(op), wrapped_rule).is_some()
+    }
+
+    fn prepare(&self, module: &Arc<Module>) -> Option<Arc<Module>> {
+        unwrapped(module)
+    }
+
+    fn initializers(&self, module: &Module) -> Vec<OpId> {
+        initializers(module)
+    }
+
+    fn describe_entry<'m>(&self, _: &'m Op, target: &mut Target<'m>) {
+        target.is_public &= target.names.iter().all(|name| initializer_rank(name).is_none());
+    }
+
+    fn walk<'m>(&self, lowerer: &mut Lowerer<'m>, block: &'m Block) -> Option<Result<Vec<Value>>> {
+        batch::walk(lowerer, block)
+    }
 }
 
 /// When a function runs during the set-up; `None` if it is not one of TFRT's initializers.
@@ -53,12 +96,8 @@ fn initializer_rank(name: &str) -> Option<u8> {
     }
 }
 
-pub(crate) fn is_initializer(name: &str) -> bool {
-    initializer_rank(name).is_some()
-}
-
 /// The functions that TFRT runs when it loads a program, in order.
-pub(crate) fn initializers(module: &Module) -> Vec<OpId> {
+fn initializers(module: &Module) -> Vec<OpId> {
     let is_tfrt = |&id: &OpId| module[id].children().any(|op| &*module[op].name == "tfrt.return");
     let ranked = |id: OpId| Some((initializer_rank(module[id].symbol_name()?)?, id));
     let mut found: Vec<_> =

@@ -4,6 +4,7 @@ use opscope_ir::{DType, Kind, Scalar, Tensor};
 use opscope_runtime::ops::Routine;
 use opscope_runtime::{Datum, Environment, Error, Result};
 
+use super::State;
 use crate::lowerer::Lowerer;
 use crate::source::Source;
 use crate::table::Family;
@@ -57,7 +58,8 @@ fn print(
 }
 
 fn print_tensor(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
-    let is_quantized = op.input(0).is_ok_and(|tensor| lowerer.tfrt.quantized.contains(&tensor));
+    let is_quantized =
+        op.input(0).is_ok_and(|tensor| lowerer.state::<State>().quantized.contains(&tensor));
     print(lowerer, op, move |tensor| debug_string(tensor, is_quantized))
 }
 

@@ -4,6 +4,7 @@ use opscope_ir::Tensor;
 use opscope_runtime::ops::Op;
 use opscope_runtime::{Error, Lifetime, Result, VariableId};
 
+use super::State;
 use crate::lowerer::Lowerer;
 use crate::source::Source;
 use crate::table::Family;
@@ -47,7 +48,7 @@ fn set(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
         }
         (None, Err(_)) => Slot::Itself(value),
     };
-    lowerer.tfrt.resources.insert(op.int("index")?, slot);
+    lowerer.state::<State>().resources.insert(op.int("index")?, slot);
     Ok(vec![Value::Token])
 }
 
@@ -55,8 +56,9 @@ fn get(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     let mut results = vec![Value::Token];
     for index in op.ints("indices")? {
         let unset = || Error::invalid(format!("no set_resource has set the resource {index}"));
+        let slot = lowerer.state::<State>().resources.get(&index).cloned().ok_or_else(unset)?;
         let b = &mut lowerer.b;
-        results.push(match lowerer.tfrt.resources.get(&index).cloned().ok_or_else(unset)? {
+        results.push(match slot {
             Slot::Itself(value) => value,
             Slot::Constant(tensor) => Value::Tensor(b.constant(tensor)),
             Slot::Stored(variable, Value::List(_, facts)) => Value::List(b.read(variable), facts),

@@ -5,6 +5,7 @@ use opscope_ir::{Attribute, DType, Tensor, Type};
 use opscope_runtime::{Error, Result, RewriteKind};
 use prost::Message;
 
+use super::State;
 use super::execute::listed_tensor;
 use super::tokens;
 use crate::lowerer::Lowerer;
@@ -42,7 +43,8 @@ pub(super) const OPS: Family = &[
 ];
 
 fn constant<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>, tensor: &Tensor) -> Result<Vec<Value>> {
-    lowerer.tfrt.origins.insert(op.id, lowerer.b.origin());
+    let origin = lowerer.b.origin();
+    lowerer.state::<State>().origins.insert(op.id, origin);
     Ok(vec![lowerer.constant(op, tensor)])
 }
 
@@ -71,7 +73,7 @@ fn proto<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
     let tensor = read_tensor(bytes.clone()).map_err(|error| Error::invalid(error.to_string()))?;
     let results = constant(lowerer, op, &tensor)?;
     if let Ok(Type::QuantizedStorage(_)) = Typed::decode(bytes).map(|t| element_type(t.data_type)) {
-        lowerer.tfrt.quantized.insert(results[0].tensor()?);
+        lowerer.state::<State>().quantized.insert(results[0].tensor()?);
     }
     Ok(results)
 }
@@ -84,7 +86,7 @@ fn share(_: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
 /// Needless if all that it converts is constant, or was just converted the other way.
 fn convert(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     let (module, origin) = (op.module, lowerer.b.origin());
-    lowerer.tfrt.origins.insert(op.id, origin);
+    lowerer.state::<State>().origins.insert(op.id, origin);
     let makers = op.op().operands.iter().map(|&operand| module[operand].producer);
     let makers: Option<Vec<_>> = makers.collect();
     let makers = makers.unwrap_or_default();
@@ -98,7 +100,7 @@ fn convert(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
             .then_some(RewriteKind::ConversionPair)
     };
     let others: Vec<_> =
-        makers.iter().filter_map(|id| lowerer.tfrt.origins.get(id).copied()).collect();
+        makers.iter().filter_map(|id| lowerer.state::<State>().origins.get(id).copied()).collect();
     lowerer.b.origin_mut(origin).needless =
         kind.filter(|_| !others.is_empty()).map(|kind| (kind, others));
     Ok(op.inputs.clone())

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use opscope_ir::{Attribute, Attributes, Module, Op, OpId, Type, ValueId};
 
 use super::arguments::state_types;
-use crate::definitions::Definition;
 use crate::table::Dialect;
+use crate::tf::definitions::Definition;
 
 /// The attribute that holds the wrapped op's id. No file can spell it.
 const WRAPPED: &str = "\0wrapped";
 
 /// `tf.MatMul`, for an `executeop` of any kind.
-pub(crate) fn wrapped_name(op: &Op) -> Option<&str> {
+pub(super) fn wrapped_name(op: &Op) -> Option<&str> {
     let is_execute = Dialect::of(op) == Dialect::Tfrt && op.short_name().starts_with("executeop");
     op.attributes.str("op_name").filter(|_| is_execute)
 }
@@ -26,12 +26,12 @@ pub(super) fn is_tensor(ty: &Type) -> bool {
     matches!(ty, Type::Other(name) if matches!(&**name, "!tfrt_fallback.tf_tensor" | "!corert.tensorhandle"))
 }
 
-/// The module with its wrapped ops and the types of its arguments; itself if it has no TFRT op.
-pub(crate) fn unwrapped(module: &Arc<Module>) -> Arc<Module> {
+/// The module with its wrapped ops and the types of its arguments; `None` if it has no TFRT op.
+pub(super) fn unwrapped(module: &Module) -> Option<Arc<Module>> {
     let ops = module.walk().filter(|&id| Dialect::of(&module[id]) == Dialect::Tfrt);
     let ops: Vec<_> = ops.collect();
     if ops.is_empty() {
-        return module.clone();
+        return None;
     }
     let mut module = Module::clone(module);
     for id in ops {
@@ -43,7 +43,7 @@ pub(crate) fn unwrapped(module: &Arc<Module>) -> Arc<Module> {
         }
     }
     state_types(&mut module);
-    Arc::new(module)
+    Some(Arc::new(module))
 }
 
 fn unwrap(module: &mut Module, id: OpId, mut inner: Op) {

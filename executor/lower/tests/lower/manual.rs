@@ -7,14 +7,8 @@ fn the_manual_lists_the_supported_ops() {
     const LIST: &str = "\n## TensorFlow\n";
     let page = expect_test::expect_file!["../../../../docs/ops.md"];
     let mut text = page.data().split(LIST).next().unwrap().to_owned();
-    for (dialect, title) in [
-        (Dialect::TensorFlow, "TensorFlow"),
-        (Dialect::StableHlo, "StableHLO, MHLO and CHLO"),
-        (Dialect::LiteRt, "TFLite"),
-        (Dialect::Tfrt, "TFRT"),
-        (Dialect::Builtin, "MLIR's own dialects"),
-    ] {
-        let ops = supported_ops(dialect);
+    for &dialect in Dialect::ALL {
+        let (title, ops) = (dialect.title(), supported_ops(dialect));
         let lines = textwrap::fill(&ops.join(" "), 100);
         text += &format!("\n## {title}\n\n{} ops.\n\n```text\n{lines}\n```\n", ops.len());
     }

@@ -8,7 +8,7 @@ use opscope_runtime::{Error, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::needs;
-use super::{Reader, Scope, is_terminator};
+use super::{Reader, Scope};
 use crate::program::{Function, Node};
 use crate::tidy::INPUT_NAME;
 
@@ -242,7 +242,7 @@ fn sinks(module: &Module, graph: &Block) -> Vec<OpId> {
     };
     let is_sink = |&node: &OpId| {
         !needed.contains(&node)
-            && !is_terminator(&module[node])
+            && !module[node].is_terminator()
             && !module.walk_from(node).any(is_leftover)
     };
     graph.ops.iter().copied().filter(is_sink).collect()

@@ -8,7 +8,7 @@ use opscope_lower::{Definition, Effect};
 use opscope_runtime::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Reader, Scope, is_terminator};
+use super::{Reader, Scope};
 use crate::program::is_control;
 
 /// Whether an operand comes from the pass before, in a loop as TensorFlow 1 builds them.
@@ -45,7 +45,7 @@ pub(super) fn roots(module: &Module, block: &Block, terminator: Option<&Op>) -> 
 /// the order of the file.
 fn sorted(module: &Module, block: &Block, roots: &[OpId], fed: &[OpId]) -> Result<Vec<OpId>> {
     let mut position: FxHashMap<_, _> = block.ops.iter().copied().zip(0usize..).collect();
-    position.retain(|id, _| !fed.contains(id) && !is_terminator(&module[*id]));
+    position.retain(|id, _| !fed.contains(id) && !module[*id].is_terminator());
     let (mut waiting, mut users) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
     let mut pending = roots.to_vec();
     while let Some(node) = pending.pop() {

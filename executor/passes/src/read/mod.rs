@@ -91,10 +91,6 @@ impl<'f> Scope<'f> {
     }
 }
 
-fn is_terminator(op: &Op) -> bool {
-    !op.dialect().is_empty() && matches!(op.short_name(), "return" | "yield" | "Yield" | "fetch")
-}
-
 impl<'m> Reader<'m> {
     fn source(&self) -> &'m Module {
         self.module
@@ -159,13 +155,13 @@ impl<'m> Reader<'m> {
             "{:?} is recursive, or nested over {DEEPEST} calls deep",
             scope.name
         );
-        let last = block.ops.last().map(|&id| &source[id]).filter(|op| is_terminator(op));
-        let is_node = |&id: &OpId| source[id].dialect().is_empty();
+        let last = block.ops.last().map(|&id| &source[id]).filter(|op| op.is_terminator());
+        let is_node = |&id: &OpId| source[id].is_graph_node();
         if block.ops.iter().any(is_node) || last.is_some_and(|op| op.short_name() == "fetch") {
             let roots = graph::roots(source, block, last);
             self.graph(scope, block, &roots, &[])?;
         } else {
-            for &id in block.ops.iter().filter(|&&id| !is_terminator(&source[id])) {
+            for &id in block.ops.iter().filter(|&&id| !source[id].is_terminator()) {
                 self.op(scope, id)?;
             }
         }
@@ -190,7 +186,7 @@ impl<'m> Reader<'m> {
         let results = match (callee(op), op.short_name(), op.block(0)) {
             (Some(name), ..) => self.call(scope, op, name)?,
             // A graph may call a function of its library by using it as an op.
-            (None, ..) if op.dialect().is_empty() && self.symbols.contains_key(&*op.name) => {
+            (None, ..) if op.is_graph_node() && self.symbols.contains_key(&*op.name) => {
                 self.call(scope, op, &op.name)?
             }
             (_, "graph" | "island" | "launch" | "cluster", Some(body)) => {

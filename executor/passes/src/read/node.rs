@@ -114,7 +114,7 @@ impl Reader<'_> {
             kept.map(|(key, value)| (key, with_symbols(value))).collect();
         let mut types: Vec<_> =
             self.data(&op.results).iter().map(|&value| module[value].ty.clone()).collect();
-        if op.dialect().is_empty() {
+        if op.is_graph_node() {
             types = inferred(name, &attributes, &types);
         } else if let Some(definition) = Definition::of(name) {
             let operands: Vec<_> =

@@ -1,14 +1,12 @@
 //! TensorFlow's lists, strings, tables, sparse and ragged tensors, and example parsing.
 
-mod call;
 mod cross;
 mod decode;
-mod elements;
 mod example;
 mod farmhash;
 mod format;
 mod hash;
-pub(crate) mod list;
+mod list;
 mod pattern;
 mod ragged;
 mod sizes;
@@ -24,6 +22,7 @@ use opscope_ir::DType;
 use opscope_runtime::Result;
 
 use crate::lowerer::Lowerer;
+use crate::objects::{call, elements};
 use crate::source::Source;
 use crate::table::{Family, Rule};
 use crate::value::Value;
@@ -47,7 +46,7 @@ pub(crate) const FAMILIES: &[Family] = &[
 ];
 
 #[derive(Default)]
-pub(crate) struct State {
+struct State {
     arrays: list::array::Arrays,
     sizes: sizes::PartlyKnown,
     tables: table::Tables,

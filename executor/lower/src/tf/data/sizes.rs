@@ -12,6 +12,7 @@ use super::elements::{numbers, vector};
 use crate::lowerer::Lowerer;
 use crate::source::Source;
 use crate::table::Rule;
+use crate::tf::data::State;
 use crate::value::Value;
 
 /// The elements of an integer tensor, where they are the same in every run.
@@ -31,7 +32,9 @@ pub(super) fn entries(lowerer: &mut Lowerer, op: &Source, index: usize) -> Resul
     }
     Ok(Some(match lowerer.b.known(value)? {
         Some(tensor) => tensor.to_i64s().into_iter().map(Some).collect(),
-        None => lowerer.tf.data.sizes.get(&value).cloned().unwrap_or(vec![None; ty.count()]),
+        None => {
+            lowerer.state::<State>().sizes.get(&value).cloned().unwrap_or(vec![None; ty.count()])
+        }
     }))
 }
 
@@ -53,7 +56,7 @@ pub(super) fn note(lowerer: &mut Lowerer, value: &mut Value, entries: Entries) -
     match entries.iter().copied().collect::<Option<Vec<_>>>() {
         _ if entries.len() != opscope_ir::element_count(&shape) => {}
         Some(all) => *tensor = lowerer.b.constant(numbers(dtype, shape, all)?),
-        None => _ = lowerer.tf.data.sizes.insert(*tensor, entries),
+        None => _ = lowerer.state::<State>().sizes.insert(*tensor, entries),
     }
     Ok(())
 }
@@ -73,7 +76,7 @@ pub(super) fn shape_type(rank: usize) -> Option<TensorType> {
 
 /// Lowers an op on shapes, if more can be known of its results than its own rule would find.
 pub(super) fn lower(lowerer: &mut Lowerer, rule: Rule, op: &Source) -> Result<Option<Vec<Value>>> {
-    let sizes = &lowerer.tf.data.sizes;
+    let sizes = &lowerer.state::<State>().sizes;
     let is_partial = |value: &Value| value.tensor().is_ok_and(|value| sizes.contains_key(&value));
     match (op.op().short_name(), op.inputs.first()) {
         ("Shape", Some(&Value::Dynamic(tensor))) => shape(lowerer, op, tensor),

@@ -13,10 +13,11 @@ use super::call::{Call, Effort, dtype_of, emit, result_dtype, type_attribute, ty
 use super::elements::{Filling, numbers, part};
 use super::vocabulary::Layout;
 use crate::lowerer::Lowerer;
+use crate::resource::Resource;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;
-use crate::tf::resource::Resource;
+use crate::tf::data::State;
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[
@@ -134,7 +135,7 @@ fn handle(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     }
     let variable = variable(lowerer, &handle, markers)?;
 
-    let facts = lowerer.tf.data.tables.entry(variable).or_default();
+    let facts = lowerer.state::<State>().tables.entry(variable).or_default();
     facts.dtypes = ["key_dtype", "value_dtype"].map(|name| type_attribute(op, name));
     facts.has_contents |= op.op().short_name().contains("Mutable");
     if let Some(Attribute::Shape(Some(sizes))) = op.attributes.get("value_shape") {
@@ -161,7 +162,7 @@ fn once<T>(lowerer: &mut Lowerer, lower: impl FnOnce(&mut Lowerer) -> Result<T>)
 /// The variable that holds a table, which starts empty.
 fn variable(lowerer: &mut Lowerer, handle: &Value, markers: Vec<Key>) -> Result<VariableId> {
     let variable = lowerer.object_variable(handle)?;
-    if let Entry::Vacant(place) = lowerer.tf.data.tables.entry(variable) {
+    if let Entry::Vacant(place) = lowerer.state::<State>().tables.entry(variable) {
         place.insert(Facts::default());
         once(lowerer, |lowerer| {
             let empty = emit(&mut lowerer.b, Effort::Direct, &[], &[None], move |_| {
@@ -175,7 +176,7 @@ fn variable(lowerer: &mut Lowerer, handle: &Value, markers: Vec<Key>) -> Result<
 
 fn read(lowerer: &mut Lowerer, handle: &Value) -> Result<(ValueId, Facts)> {
     let variable = variable(lowerer, handle, Vec::new())?;
-    Ok((lowerer.b.read(variable), lowerer.tf.data.tables[&variable].clone()))
+    Ok((lowerer.b.read(variable), lowerer.state::<State>().tables[&variable].clone()))
 }
 
 /// `change` finds `operands` from 1 on.
@@ -186,7 +187,7 @@ fn update(
     change: impl Fn(&Call, &mut Table) -> Result<()> + Send + Sync + 'static,
 ) -> Result<Vec<Value>> {
     let variable = variable(lowerer, handle, Vec::new())?;
-    lowerer.tf.data.tables.entry(variable).or_default().has_contents = true;
+    lowerer.state::<State>().tables.entry(variable).or_default().has_contents = true;
     let table = Ok(lowerer.b.read(variable));
     let inputs = [table].into_iter().chain(operands.iter().map(Value::held));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;

@@ -4,7 +4,7 @@ mod nodes;
 mod roots;
 mod schedule;
 
-use opscope_ir::{Block, Module, Name, OpId, Signature, Tensor, Type};
+use opscope_ir::{Block, Module, Name, Op, OpId, Signature, Tensor, Type};
 use opscope_runtime::{Error, Graph, Result};
 use rustc_hash::FxHashMap;
 
@@ -13,10 +13,10 @@ use self::schedule::Schedule;
 use super::plumbing::fed_type;
 use crate::entry::suggestion;
 use crate::inputs::is_token;
-use crate::lowerer::{Lowerer, endpoint, is_terminator};
+use crate::lowerer::{Lowerer, endpoint};
 use crate::source::Source;
+use crate::table::Family;
 use crate::table::Rule::General;
-use crate::table::{Dialect, Family};
 use crate::value::Value;
 
 /// The schedule gives these ops their meaning; by themselves they pass their data on.
@@ -49,22 +49,16 @@ fn pass_on(_: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     Ok(vec![op.value(0)?.clone(); op.result_types.len().max(1)])
 }
 
-/// Whether a function's ops are the nodes of a GraphDef.
-pub(crate) fn is_graph(module: &Module, function: OpId) -> bool {
-    let first = module[function].children().map(|id| &module[id]).find(|op| !op.synthetic);
-    first.is_some_and(|op| op.dialect().is_empty() && Dialect::of(op) == Dialect::TensorFlow)
+/// Whether a block's ops are the nodes of a GraphDef.
+pub(crate) fn is_graph(module: &Module, block: &Block) -> bool {
+    block.ops.iter().map(|&id| &module[id]).find(|op| !op.synthetic).is_some_and(Op::is_graph_node)
 }
 
 /// Runs what a block's terminator and its effects need, and gives the terminator's operands.
-pub(crate) fn function<'m>(
-    lowerer: &mut Lowerer<'m>,
-    body: &'m Block,
-    arguments: Vec<Value>,
-) -> Result<Vec<Value>> {
+pub(crate) fn function<'m>(lowerer: &mut Lowerer<'m>, body: &'m Block) -> Result<Vec<Value>> {
     let module: &Module = lowerer.frame.module;
-    lowerer.bind(&body.arguments, arguments)?;
     let graph = Nodes::new(module, body)?;
-    let Some(last) = body.ops.last().map(|&id| &module[id]).filter(|op| is_terminator(op)) else {
+    let Some(last) = body.ops.last().map(|&id| &module[id]).filter(|op| op.is_terminator()) else {
         return Ok(Vec::new());
     };
     let results = last.operands.iter().filter_map(|&value| graph.producer(value));
@@ -82,9 +76,9 @@ fn executor_graph<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<
     let is_entry = lowerer.b.graph().origins[lowerer.b.origin()].caller.is_none()
         && lowerer.b.block() == Graph::MAIN;
     if !is_entry || (lowerer.options.fetches.is_empty() && !fetches_nothing) {
-        return function(lowerer, body, Vec::new());
+        return function(lowerer, body);
     }
-    lowerer.tf.sinks = Step::new(lowerer, body)?.run(lowerer, None)?;
+    lowerer.sinks = Step::new(lowerer, body)?.run(lowerer, None)?;
     Ok(vec![Value::Unknown; op.result_types.len()])
 }
 

@@ -7,7 +7,6 @@ use opscope_runtime::{Error, Result};
 use rustc_hash::FxHashMap;
 
 use crate::inputs::is_token;
-use crate::lowerer::is_terminator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -59,7 +58,7 @@ pub(super) struct Nodes<'m> {
 impl<'m> Nodes<'m> {
     pub fn new(module: &'m Module, block: &ir::Block) -> Result<Nodes<'m>> {
         let is_node = |&id: &OpId| {
-            !is_terminator(&module[id]) && module[id].short_name() != "NextIteration.Source"
+            !module[id].is_terminator() && module[id].short_name() != "NextIteration.Source"
         };
         let ids: Vec<_> = block.ops.iter().copied().filter(is_node).collect();
         let mut index: FxHashMap<_, _> = ids.iter().copied().zip(0..).collect();
@@ -262,7 +261,7 @@ impl<'m> Nodes<'m> {
     fn source_of(&self, mut value: ir::ValueId) -> ir::ValueId {
         while let Some(node) = self.producer(value) {
             let is_identity = |id: OpId| {
-                is_terminator(&self.module[id]) || self.module[id].short_name() == "Identity"
+                self.module[id].is_terminator() || self.module[id].short_name() == "Identity"
             };
             let passes_on = matches!(self.nodes[node].kind, Kind::Switch | Kind::Enter)
                 || (self.inner_ops(node).count() <= 2 && self.inner_ops(node).all(is_identity));

@@ -14,7 +14,7 @@ use crate::inputs::is_token;
 use crate::lowerer::Lowerer;
 use crate::source::Source;
 use crate::table::rule_of;
-use crate::tfrt::batch::is_batch_op;
+use crate::tfrt::batch::{announce, is_batch_op};
 use crate::value::Value;
 
 /// A node of the frame that is being lowered, or a whole loop directly inside it.
@@ -164,8 +164,10 @@ impl<'a, 'm> Schedule<'a, 'm> {
         let (truth, mut defined) = (self.truth(lowerer, guard)?, Vec::new());
         let mut lower_all = |lowerer: &mut Lowerer<'m>| {
             loop {
-                lowerer.tfrt.batching.ready =
-                    queue.batched(guard).map(|node| self.graph.nodes[node].id).collect();
+                announce(
+                    lowerer,
+                    queue.batched(guard).map(|node| self.graph.nodes[node].id).collect(),
+                );
                 let Some(unit) = queue.pop(guard) else { break };
                 let exits = match unit {
                     Unit::Node(node) | Unit::Batched(node) => vec![node],

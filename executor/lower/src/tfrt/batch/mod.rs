@@ -12,7 +12,7 @@ use opscope_runtime::ops::routine;
 use opscope_runtime::{Batch, Error, Result, ValueId, ValueType, ensure};
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::order::waves;
+pub(super) use self::order::walk;
 use self::policy::{Piece, Policy};
 use super::execute::{inner, with_chain};
 use super::unwrap::wrapped;
@@ -28,18 +28,23 @@ pub(super) const OPS: Family = &[("tfrt_fallback_async.batch_function", General(
 pub(crate) const TF_OPS: Family = &[("BatchFunction", General(batch_function))];
 
 #[derive(Default)]
-pub(crate) struct State {
+struct State {
     /// The batch ops whose operands are all there, the one that is lowered next among them.
-    pub ready: Vec<OpId>,
+    ready: Vec<OpId>,
     /// The results of those that have gone into another's batch.
     served: FxHashMap<OpId, Vec<Value>>,
-    /// A batched function is being lowered. It was traced at one batch size and runs at another, so
-    /// the shapes that it declares do not hold.
-    pub is_inside: bool,
+}
+
+/// Says which batch ops have all their operands, before the first of them is lowered.
+pub(crate) fn announce(lowerer: &mut Lowerer, ready: Vec<OpId>) {
+    lowerer.state::<State>().ready = ready;
 }
 
 pub(crate) fn is_batch_op(op: &Op) -> bool {
-    matches!(op.short_name(), "BatchFunction" | "batch_function")
+    matches!(
+        (op.dialect(), op.short_name()),
+        ("tf", "BatchFunction") | ("tfrt_fallback_async", "batch_function")
+    )
 }
 
 /// One call of a batched function.
@@ -87,7 +92,7 @@ fn queue<'m>(op: &Source<'m>) -> Option<[&'m str; 4]> {
 }
 
 fn batch_function<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let results = match lowerer.tfrt.batching.served.remove(&op.id) {
+    let results = match lowerer.state::<State>().served.remove(&op.id) {
         Some(results) => results,
         None => serve_queue(lowerer, op)?,
     };
@@ -96,7 +101,7 @@ fn batch_function<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<
 
 /// Runs this call and the ready ones of its queue, and gives the results of this one.
 fn serve_queue<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let mut ready = std::mem::take(&mut lowerer.tfrt.batching.ready);
+    let mut ready = std::mem::take(&mut lowerer.state::<State>().ready);
     let first = plain(lowerer, op)?;
     let (function, mut calls) = (first.symbol("f")?, vec![Call::new(op.id, &first)?]);
     if !calls[0].has_known_shapes() {
@@ -106,7 +111,7 @@ fn serve_queue<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Val
     }
     let is_announced = ready.contains(&op.id);
     ready.retain(|id| {
-        is_announced && *id != op.id && !lowerer.tfrt.batching.served.contains_key(id)
+        is_announced && *id != op.id && !lowerer.state::<State>().served.contains_key(id)
     });
     for id in ready {
         let other = lowerer.source(id, lowerer.values(&op.module[id].operands)?);
@@ -135,11 +140,11 @@ fn serve_queue<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Val
     }
     for (call, parts) in calls.iter().zip(parts) {
         let results = parts.iter().map(|parts| joined(lowerer, parts)).collect::<Result<_>>()?;
-        lowerer.tfrt.batching.served.insert(call.id, results);
+        lowerer.state::<State>().served.insert(call.id, results);
     }
     let origin = lowerer.b.origin();
     lowerer.b.origin_mut(origin).served = calls[1..].iter().map(|call| call.id).collect();
-    Ok(lowerer.tfrt.batching.served.remove(&op.id).unwrap_or_default())
+    Ok(lowerer.state::<State>().served.remove(&op.id).unwrap_or_default())
 }
 
 fn run_batch(
@@ -195,10 +200,11 @@ fn inside(lowerer: &mut Lowerer, function: &str, mut arguments: Vec<Value>) -> R
     if first.is_some_and(|&first| is_token(&module[first].ty)) {
         arguments.insert(0, Value::Token);
     }
-    let state = State { is_inside: true, ..State::default() };
-    let outer = std::mem::replace(&mut lowerer.tfrt.batching, state);
+    let outer = std::mem::take(lowerer.state::<State>());
+    // The function was traced at one batch size, and runs at another.
+    let was_resized = std::mem::replace(&mut lowerer.is_resized, true);
     let results = lowerer.call(function, arguments);
-    lowerer.tfrt.batching = outer;
+    (*lowerer.state(), lowerer.is_resized) = (outer, was_resized);
     Ok(results?.into_iter().filter(|result| *result != Value::Token).collect())
 }
 

@@ -1,26 +1,43 @@
 //! Orders a block so that the batched calls which can be ready together are.
 
 use opscope_ir::{Attribute, Block, Module, Op, OpId};
+use opscope_runtime::Result;
 use rustc_hash::FxHashMap;
 
-use super::is_batch_op;
-use crate::definitions::{Definition, Effect};
-use crate::lowerer::is_terminator;
+use super::{announce, is_batch_op};
+use crate::lowerer::Lowerer;
 use crate::table::Dialect;
+use crate::tf::definitions::{Definition, Effect};
 use crate::tfrt::unwrap::wrapped;
+use crate::value::Value;
 
 /// Ops that need no batch of their own wave, and then the wave's batched calls.
 #[derive(Default)]
-pub(crate) struct Wave {
-    pub ops: Vec<OpId>,
-    pub calls: Vec<OpId>,
+struct Wave {
+    ops: Vec<OpId>,
+    calls: Vec<OpId>,
 }
 
-/// A block without two batched calls is one wave, in its own order.
-pub(crate) fn waves(module: &Module, block: &Block) -> Vec<Wave> {
-    if block.ops.iter().filter(|&&id| is_batch_op(&module[id])).count() < 2 {
-        return vec![Wave { ops: block.ops.clone(), calls: Vec::new() }];
-    }
+/// Lowers a block wave by wave; `None` without two batched calls, when its own order will do.
+pub(crate) fn walk(lowerer: &mut Lowerer, block: &Block) -> Option<Result<Vec<Value>>> {
+    let module = lowerer.frame.module;
+    block.ops.iter().filter(|&&id| is_batch_op(&module[id])).nth(1)?;
+    let mut lower = || {
+        for wave in waves(module, block) {
+            if let Some(results) = lowerer.in_order(&wave.ops)? {
+                return Ok(results);
+            }
+            for (index, &id) in wave.calls.iter().enumerate() {
+                announce(lowerer, wave.calls[index..].to_vec());
+                lowerer.op(id)?;
+            }
+        }
+        Ok(Vec::new())
+    };
+    Some(lower())
+}
+
+fn waves(module: &Module, block: &Block) -> Vec<Wave> {
     let mut waves = Vec::<Wave>::new();
     // The first wave that can use each op's results, and the first that any later op may be in.
     let (mut usable, mut floor) = (FxHashMap::<OpId, usize>::default(), 0);
@@ -51,5 +68,5 @@ fn must_keep_its_place(module: &Module, op: &Op) -> bool {
         Dialect::Tfrt => op.name.contains("print") || op.short_name() == "set_resource",
         _ => Definition::of(op.short_name()).is_none_or(|op| op.effect() == Effect::Writes),
     };
-    calls || writes || !op.regions.is_empty() || is_terminator(op)
+    calls || writes || !op.regions.is_empty() || op.is_terminator()
 }

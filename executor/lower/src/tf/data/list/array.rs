@@ -6,16 +6,17 @@ use opscope_ir::{DType, Name};
 use opscope_runtime::{Error, Lifetime, Result, ValueType, VariableId};
 use rustc_hash::FxHashMap;
 
-use super::facts::{Facts, Item};
-use super::items::Placing;
-use super::value::{List, Reading};
 use super::{as_declared, held, shape_attribute};
 use crate::lowerer::Lowerer;
+use crate::objects::call::{result_dtype, type_attribute};
+use crate::objects::facts::{Facts, Item};
+use crate::objects::items::Placing;
+use crate::objects::list::{List, Reading};
+use crate::resource::Resource;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;
-use crate::tf::data::call::{result_dtype, type_attribute};
-use crate::tf::resource::Resource;
+use crate::tf::data::State;
 use crate::value::Value;
 
 pub(in crate::tf::data) const OPS: Family = &[
@@ -67,7 +68,7 @@ struct Array {
 
 fn array<'a>(lowerer: &'a mut Lowerer, handle: &Value) -> Result<&'a mut Array> {
     let found = match handle {
-        Value::Resource(index) => lowerer.tf.data.arrays.all.get_mut(index),
+        Value::Resource(index) => lowerer.state::<State>().arrays.all.get_mut(index),
         _ => None,
     };
     found.ok_or(Error::unsupported("an array or a stack that is made outside what is run"))
@@ -80,7 +81,7 @@ fn create(lowerer: &mut Lowerer, list: &List, facts: Facts, how: Placing) -> Res
     let handle = lowerer.resource(Resource { names, ..Resource::default() });
     if let Value::Resource(index) = handle {
         let array = Array { variable, facts, how, gradients: Vec::new() };
-        lowerer.tf.data.arrays.all.insert(index, array);
+        lowerer.state::<State>().arrays.all.insert(index, array);
     }
     Ok(handle)
 }
@@ -115,7 +116,7 @@ fn new_array(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     let grows = op.flag("dynamic_size");
     let facts = Facts { length: list.facts.length.filter(|_| !grows), ..list.facts.clone() };
     let handle = create(lowerer, &list, facts.clone(), Placing { grows, adds: false })?;
-    let sources = lowerer.tf.data.arrays.gradients.get_or_insert_with(|| {
+    let sources = lowerer.state::<State>().arrays.gradients.get_or_insert_with(|| {
         let ops = op.module.walk().map(|id| &op.module[id]);
         let ops = ops.filter(|op| op.short_name().starts_with("TensorArrayGrad"));
         ops.filter_map(|op| op.attributes.str("source").map(Name::from)).collect()

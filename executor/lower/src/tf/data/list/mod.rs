@@ -1,20 +1,15 @@
 //! The `TensorList` ops.
 
 pub(super) mod array;
-mod facts;
-mod items;
-mod value;
 
 use opscope_ir::{Attribute, DType, Tensor, TensorType, Type};
 use opscope_runtime::{Builder, Result, ValueId};
 
-pub(crate) use self::facts::Facts;
-use self::items::{Items, Placing};
-pub(crate) use self::value::List;
-use self::value::Reading;
 use super::call::{Effort, emit, known, result_dtype};
 use super::elements::{numbers, vector};
 use crate::lowerer::Lowerer;
+use crate::objects::items::{Items, Placing};
+use crate::objects::list::{List, Reading};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;

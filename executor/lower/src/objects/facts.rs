@@ -8,13 +8,13 @@ use crate::value::Value;
 /// What holds of a list in every run.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Facts {
-    pub(super) item: Item,
-    pub(super) length: Option<usize>,
-    pub(super) storage: Storage,
+    pub item: Item,
+    pub length: Option<usize>,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Storage {
+pub(crate) enum Storage {
     Packed,
     Object,
     /// An object with only unset places, which the first item may turn into a packed list.
@@ -23,7 +23,7 @@ pub(super) enum Storage {
 
 /// What holds of every item of a list.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Item {
+pub(crate) enum Item {
     /// There is none.
     Absent,
     Unset,
@@ -88,7 +88,7 @@ impl Item {
 }
 
 impl Facts {
-    pub(super) const UNKNOWN: Facts =
+    pub const UNKNOWN: Facts =
         Facts { item: Item::Varying, length: None, storage: Storage::Object };
 
     pub fn join(&self, other: &Facts) -> Facts {
@@ -111,11 +111,11 @@ impl Facts {
         }
     }
 
-    pub(super) fn stacked(&self) -> Option<TensorType> {
+    pub fn stacked(&self) -> Option<TensorType> {
         Some(with_rows(self.length?, self.item.ty()?))
     }
 }
 
-pub(super) fn with_rows(rows: usize, row: &TensorType) -> TensorType {
+pub(crate) fn with_rows(rows: usize, row: &TensorType) -> TensorType {
     TensorType::new(row.dtype, [&[rows], &row.shape[..]].concat())
 }

@@ -6,12 +6,12 @@ use immutable_chunkmap::map::Map;
 use opscope_ir::{DType, Dimensions, Tensor, TensorType};
 use opscope_runtime::{Datum, Error, Result, ensure};
 
-use crate::tf::data::call::Call;
-use crate::tf::data::elements::{Filling, numbers, part, position, rows_of, sum, vector};
+use super::call::Call;
+use super::elements::{Filling, numbers, part, position, rows_of, sum, vector};
 
 /// A change shares all else with the list that it was made from.
 #[derive(Clone, Default)]
-pub(super) struct Items {
+pub(crate) struct Items {
     /// The places that were set; any other reads as zeros.
     places: Map<usize, Arc<Datum>, 16>,
     length: usize,
@@ -21,7 +21,7 @@ pub(super) struct Items {
 
 /// How an item goes into its place.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Placing {
+pub(crate) struct Placing {
     /// A place past the end makes the list longer.
     pub grows: bool,
     /// It is added to what is there, as a gradient is.
@@ -29,7 +29,7 @@ pub(super) struct Placing {
 }
 
 /// A shape in which -1 is an unknown size. The scalar -1 is an unknown rank.
-pub(super) fn partial_shape(sizes: &Tensor) -> Option<Dimensions> {
+pub(crate) fn partial_shape(sizes: &Tensor) -> Option<Dimensions> {
     let size = |size: i64| usize::try_from(size).ok();
     (!sizes.shape().is_empty()).then(|| sizes.to_i64s().into_iter().map(size).collect())
 }
@@ -174,7 +174,7 @@ impl Items {
     }
 }
 
-pub(super) fn added(first: &Datum, second: &Datum) -> Result<Datum> {
+pub(crate) fn added(first: &Datum, second: &Datum) -> Result<Datum> {
     let (Some(first), Some(second)) = (first.downcast::<Items>(), second.downcast::<Items>())
     else {
         let (first, second) = (first.tensor()?, second.tensor()?);
@@ -197,7 +197,7 @@ pub(super) fn added(first: &Datum, second: &Datum) -> Result<Datum> {
     Ok(Datum::other(sums))
 }
 
-pub(super) fn zeroed(datum: &Datum) -> Result<Datum> {
+pub(crate) fn zeroed(datum: &Datum) -> Result<Datum> {
     let Some(items) = datum.downcast::<Items>() else {
         return Ok(Tensor::splat(datum.tensor()?.ty().clone(), 0).into());
     };

@@ -9,7 +9,7 @@ use opscope_runtime::{Error, Result, ensure};
 use super::call::Call;
 
 /// A tensor that is being filled in row-major order.
-pub(super) struct Filling {
+pub(crate) struct Filling {
     ty: TensorType,
     bytes: Vec<u8>,
     strings: Vec<Bytes>,
@@ -76,14 +76,14 @@ impl Filling {
 }
 
 /// The number of rows of a tensor, and the shape of one.
-pub(super) fn rows_of(tensor: &Tensor) -> Result<(usize, &[usize])> {
+pub(crate) fn rows_of(tensor: &Tensor) -> Result<(usize, &[usize])> {
     let (&rows, row) =
         tensor.shape().split_first().ok_or(Error::invalid("a scalar has no rows"))?;
     Ok((rows, row))
 }
 
 /// The rows at these indices.
-pub(super) fn take(call: &Call, from: &Tensor, rows: &[usize]) -> Result<Tensor> {
+pub(crate) fn take(call: &Call, from: &Tensor, rows: &[usize]) -> Result<Tensor> {
     let row = rows_of(from)?.1;
     let mut taken = Filling::new(call, from.dtype(), [&[rows.len()], row].concat())?;
     rows.iter().try_for_each(|&index| taken.push_row(from, index, element_count(row)))?;
@@ -91,7 +91,7 @@ pub(super) fn take(call: &Call, from: &Tensor, rows: &[usize]) -> Result<Tensor>
 }
 
 /// `shape` elements from `start` on, in the memory that they have.
-pub(super) fn part(from: &Tensor, start: usize, shape: &[usize]) -> Result<Tensor> {
+pub(crate) fn part(from: &Tensor, start: usize, shape: &[usize]) -> Result<Tensor> {
     let ty = TensorType::new(from.dtype(), shape);
     let (end, size) = (start.saturating_add(ty.count()), ty.dtype.size());
     ensure!(end <= from.count(), "{} has no elements {start}..{end}", from.ty());
@@ -103,7 +103,7 @@ pub(super) fn part(from: &Tensor, start: usize, shape: &[usize]) -> Result<Tenso
     Ok(Tensor::new(ty, data)?)
 }
 
-pub(super) fn numbers(
+pub(crate) fn numbers(
     dtype: DType,
     shape: impl Into<Vec<usize>>,
     values: impl IntoIterator<Item: Into<Scalar>>,
@@ -113,11 +113,11 @@ pub(super) fn numbers(
 }
 
 /// A vector of sizes or indices.
-pub(super) fn vector(dtype: DType, sizes: &[usize]) -> Result<Tensor> {
+pub(crate) fn vector(dtype: DType, sizes: &[usize]) -> Result<Tensor> {
     numbers(dtype, [sizes.len()], sizes.iter().map(|&size| size as u64))
 }
 
-pub(super) fn sum(first: Scalar, second: Scalar) -> Scalar {
+pub(crate) fn sum(first: Scalar, second: Scalar) -> Scalar {
     match (first, second) {
         (Scalar::Int(first), Scalar::Int(second)) => Scalar::Int(first.wrapping_add(second)),
         (Scalar::Complex(_), _) | (_, Scalar::Complex(_)) => {
@@ -128,7 +128,7 @@ pub(super) fn sum(first: Scalar, second: Scalar) -> Scalar {
 }
 
 /// The position of `index` among `count` things.
-pub(super) fn position(index: i64, count: usize) -> Result<usize> {
+pub(crate) fn position(index: i64, count: usize) -> Result<usize> {
     let inside = usize::try_from(index).ok().filter(|&index| index < count);
     inside.ok_or_else(|| Error::invalid(format!("index {index} is not in [0, {count})")))
 }

@@ -1,4 +1,4 @@
-//! How these ops run: as routines, whether or not the sizes of their operands are known.
+//! How ops on objects run: as routines, whether or not the sizes of their operands are known.
 
 use std::any::Any;
 
@@ -12,7 +12,7 @@ use crate::source::{Source, size_of, sizes_of};
 use crate::value::Value;
 
 /// The operands of one call, with checked access.
-pub(super) struct Call<'a> {
+pub(crate) struct Call<'a> {
     pub inputs: &'a [Datum],
     pub environment: &'a Environment,
 }
@@ -72,7 +72,7 @@ impl<'a> Call<'a> {
 
 /// What the profile should say about a routine.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effort {
+pub(crate) enum Effort {
     /// Moves or looks up data about as fast as a framework does.
     Direct,
     /// Is written to be right, and its cost is not counted.
@@ -96,7 +96,7 @@ impl<F: Fn(Call) -> Result<Vec<Datum>> + Send + Sync> Routine for Closure<F> {
 }
 
 /// Adds a routine. A result whose type is not given is an object.
-pub(super) fn emit(
+pub(crate) fn emit(
     b: &mut Builder,
     effort: Effort,
     inputs: &[ValueId],
@@ -112,7 +112,7 @@ fn held_as(ty: Option<TensorType>) -> ValueType {
 
 /// Lowers an op on tensors as a routine. A result whose type is neither given nor declared has a
 /// size that depends on data.
-pub(super) fn lower_as(
+pub(crate) fn lower_as(
     lowerer: &mut Lowerer,
     op: &Source,
     results: &[Option<TensorType>],
@@ -126,7 +126,7 @@ pub(super) fn lower_as(
     Ok(results.into_iter().map(|result| Value::of(&lowerer.b, result)).collect())
 }
 
-pub(super) fn on_tensors(
+pub(crate) fn on_tensors(
     effort: Effort,
     function: impl Fn(Call) -> Result<Vec<Tensor>> + Send + Sync + 'static,
 ) -> impl Routine {
@@ -134,7 +134,7 @@ pub(super) fn on_tensors(
 }
 
 /// [`lower_as`], for a general function of tensors.
-pub(super) fn compute(
+pub(crate) fn compute(
     lowerer: &mut Lowerer,
     op: &Source,
     results: &[Option<TensorType>],
@@ -144,45 +144,45 @@ pub(super) fn compute(
 }
 
 /// The type of an operand, if its size does not depend on data.
-pub(super) fn type_of(b: &Builder, op: &Source, index: usize) -> Option<TensorType> {
+pub(crate) fn type_of(b: &Builder, op: &Source, index: usize) -> Option<TensorType> {
     Some(b.ty(op.input(index).ok()?))
 }
 
 /// The shape of an operand with other elements, if that shape is known.
-pub(super) fn like(b: &Builder, op: &Source, index: usize, dtype: DType) -> Option<TensorType> {
+pub(crate) fn like(b: &Builder, op: &Source, index: usize, dtype: DType) -> Option<TensorType> {
     Some(TensorType { dtype, ..type_of(b, op, index)? })
 }
 
 /// The element type of an operand, as far as it is known or declared.
-pub(super) fn dtype_of(b: &Builder, op: &Source, index: usize) -> Option<DType> {
+pub(crate) fn dtype_of(b: &Builder, op: &Source, index: usize) -> Option<DType> {
     let declared = || op.input_types.get(index)?.dtype().or_else(|| type_attribute(op, "T"));
     type_of(b, op, index).map(|ty| ty.dtype).or_else(declared)
 }
 
-pub(super) fn type_attribute(op: &Source, name: &str) -> Option<DType> {
+pub(crate) fn type_attribute(op: &Source, name: &str) -> Option<DType> {
     op.attributes.get(name)?.as_type()?.dtype()
 }
 
 /// The element type of a result: a graph has it in an attribute, and MLIR in the result's type.
-pub(super) fn result_dtype(op: &Source, index: usize, attribute: &str) -> Option<DType> {
+pub(crate) fn result_dtype(op: &Source, index: usize, attribute: &str) -> Option<DType> {
     op.result_type(index).dtype().or_else(|| type_attribute(op, attribute))
 }
 
-pub(super) fn bytes_attribute(op: &Source, name: &str, default: &'static str) -> Bytes {
+pub(crate) fn bytes_attribute(op: &Source, name: &str, default: &'static str) -> Bytes {
     op.attributes.get(name).and_then(Attribute::as_bytes).cloned().unwrap_or(default.into())
 }
 
-pub(super) fn list_attribute<'m>(op: &Source<'m>, name: &str) -> &'m [Attribute] {
+pub(crate) fn list_attribute<'m>(op: &Source<'m>, name: &str) -> &'m [Attribute] {
     op.attributes.get(name).and_then(Attribute::as_list).unwrap_or_default()
 }
 
 /// An operand's value, if it is the same in every run.
-pub(super) fn known(b: &mut Builder, op: &Source, index: usize) -> Result<Option<Tensor>> {
+pub(crate) fn known(b: &mut Builder, op: &Source, index: usize) -> Result<Option<Tensor>> {
     op.input(index).map_or(Ok(None), |value| b.known(value))
 }
 
 /// A general function whose first operand must be strings of some format, which `sample` can make.
-pub(super) fn sampled(
+pub(crate) fn sampled(
     function: impl Fn(Call) -> Result<Vec<Tensor>> + Send + Sync + 'static,
     sample: impl Fn(&mut dyn FnMut() -> u64) -> Bytes + Send + Sync + 'static,
 ) -> impl Routine {

@@ -7,15 +7,15 @@ use opscope_ir::{DType, Tensor, TensorType, element_count};
 use opscope_runtime::ops::{Indexing, Op, OutOfRange, Scatter};
 use opscope_runtime::{Builder, Datum, Error, Reducer, Result, ValueId, ValueType, ensure};
 
+use super::call::{Call, Effort, emit};
+use super::elements::{part, rows_of};
 use super::facts::{Facts, Item, Storage, with_rows};
 use super::items::{Items, Placing, added, partial_shape, zeroed};
 use crate::source::size_of;
-use crate::tf::data::call::{Call, Effort, emit};
-use crate::tf::data::elements::{part, rows_of};
 use crate::value::Value;
 
 /// What an op that takes items out of a list says about them.
-pub(super) struct Reading {
+pub(crate) struct Reading {
     /// `None` in a list of lists.
     pub dtype: Option<DType>,
     /// A partial shape.
@@ -24,8 +24,8 @@ pub(super) struct Reading {
 
 #[derive(Clone)]
 pub(crate) struct List {
-    pub(super) value: ValueId,
-    pub(super) facts: Facts,
+    pub value: ValueId,
+    pub facts: Facts,
 }
 
 impl From<List> for Value {
@@ -67,11 +67,11 @@ impl List {
         }
     }
 
-    pub(super) fn is_packed(&self) -> bool {
+    pub fn is_packed(&self) -> bool {
         self.facts.storage == Storage::Packed
     }
 
-    pub(super) fn object(&self, b: &mut Builder) -> ValueId {
+    pub fn object(&self, b: &mut Builder) -> ValueId {
         if !self.is_packed() {
             return self.value;
         }
@@ -87,7 +87,7 @@ impl List {
         Ok(List { value, facts: Facts { item, length: Some(length), storage: Storage::Packed } })
     }
 
-    pub(super) fn empty(b: &mut Builder, shape: ValueId) -> List {
+    pub fn empty(b: &mut Builder, shape: ValueId) -> List {
         let value = emit(b, Effort::Direct, &[shape], &[None], |call| {
             Ok(vec![Datum::other(Items::new(partial_shape(call.tensor(0)?)))])
         })[0];
@@ -98,14 +98,14 @@ impl List {
     }
 
     /// A list of unset places, which stays an object.
-    pub(super) fn unset(b: &mut Builder, items: &Reading, length: ValueId) -> Result<List> {
+    pub fn unset(b: &mut Builder, items: &Reading, length: ValueId) -> Result<List> {
         let mut list = List::empty(b, items.shape).resized(b, length)?;
         list.facts.item = items.stated(b)?.map_or(Item::Unset, Item::Fixed);
         Ok(list)
     }
 
     /// A list of unset places, which is packed as soon as the type of an item is known.
-    pub(super) fn reserved(b: &mut Builder, items: &Reading, length: ValueId) -> Result<List> {
+    pub fn reserved(b: &mut Builder, items: &Reading, length: ValueId) -> Result<List> {
         let mut list = List::unset(b, items, length)?;
         if let Some(ty) = list.facts.stacked() {
             let zeros = b.splat(ty, 0);
@@ -117,7 +117,7 @@ impl List {
         Ok(list)
     }
 
-    pub(super) fn of_rows(b: &mut Builder, tensor: ValueId) -> Result<List> {
+    pub fn of_rows(b: &mut Builder, tensor: ValueId) -> Result<List> {
         if !b.graph().is_object(tensor) {
             return List::packed(b, tensor);
         }
@@ -126,7 +126,7 @@ impl List {
     }
 
     /// An object that `change` makes from this list, which is operand 0, and from `operands`.
-    pub(super) fn changed(
+    pub fn changed(
         &self,
         b: &mut Builder,
         operands: &[ValueId],
@@ -143,7 +143,7 @@ impl List {
         List { value, facts: Facts { item, length, storage: Storage::Object } }
     }
 
-    pub(super) fn resized(&self, b: &mut Builder, length: ValueId) -> Result<List> {
+    pub fn resized(&self, b: &mut Builder, length: ValueId) -> Result<List> {
         let known = known_size(b, length)?;
         if known.is_some() && known == self.facts.length {
             return Ok(self.clone());
@@ -152,7 +152,7 @@ impl List {
         Ok(self.changed(b, &[length], (&Item::Unset, known), resize))
     }
 
-    pub(super) fn length(&self, b: &mut Builder) -> ValueId {
+    pub fn length(&self, b: &mut Builder) -> ValueId {
         if let Some(length) = self.facts.length {
             return b.scalar(DType::I32, length as u64);
         }
@@ -201,7 +201,7 @@ impl List {
         members.iter().zip(0..).map(member).collect::<Result<_>>().map(Value::Tuple)
     }
 
-    pub(super) fn pushed(&self, b: &mut Builder, item: &Value) -> Result<List> {
+    pub fn pushed(&self, b: &mut Builder, item: &Value) -> Result<List> {
         let (value, item) = List::saved(b, item)?;
         let length = self.facts.length.map(|length| length + 1);
         Ok(self.changed(b, &[value], (&item, length), |call, items| {
@@ -209,7 +209,7 @@ impl List {
         }))
     }
 
-    pub(super) fn popped(&self, b: &mut Builder, reading: &Reading) -> Result<(List, Value)> {
+    pub fn popped(&self, b: &mut Builder, reading: &Reading) -> Result<(List, Value)> {
         let (length, one) = (self.length(b), b.scalar(DType::I32, 1));
         let last = b.subtract(length, one)?;
         let item = self.get(b, last, reading)?;
@@ -237,7 +237,7 @@ impl List {
         dtype.ok_or(Error::unsupported("a tensor of lists"))
     }
 
-    pub(super) fn get(&self, b: &mut Builder, index: ValueId, reading: &Reading) -> Result<Value> {
+    pub fn get(&self, b: &mut Builder, index: ValueId, reading: &Reading) -> Result<Value> {
         if let Item::Constant(tensor) = &self.facts.item {
             return Ok(Value::Tensor(b.constant(tensor.clone())));
         }
@@ -272,13 +272,7 @@ impl List {
         }
     }
 
-    pub(super) fn set(
-        &self,
-        b: &mut Builder,
-        index: ValueId,
-        item: &Value,
-        how: Placing,
-    ) -> Result<List> {
+    pub fn set(&self, b: &mut Builder, index: ValueId, item: &Value, how: Placing) -> Result<List> {
         if let Some(packed) = self.packed_for(b, Item::of(b, item).ty(), how) {
             let (index, row) = (scalar_index(b, index)?, b.expand(item.tensor()?, 0)?);
             return put_rows(b, packed, row, index);
@@ -295,7 +289,7 @@ impl List {
     }
 
     /// Puts each row of a tensor at its index.
-    pub(super) fn scattered(
+    pub fn scattered(
         &self,
         b: &mut Builder,
         rows: ValueId,
@@ -322,13 +316,7 @@ impl List {
     }
 
     /// Cuts a tensor into parts of these lengths, which go to the first places.
-    pub(super) fn split(
-        &self,
-        b: &mut Builder,
-        tensor: ValueId,
-        lengths: ValueId,
-        how: Placing,
-    ) -> List {
+    pub fn split(&self, b: &mut Builder, tensor: ValueId, lengths: ValueId, how: Placing) -> List {
         let (item, length) = self.after_placing(Item::Varying, how);
         self.changed(b, &[tensor, lengths], (&item, length), move |call, items| {
             let (tensor, lengths) = (call.tensor(1)?, call.sizes(2)?);
@@ -345,7 +333,7 @@ impl List {
     }
 
     /// The items at `indices`, or else all, along a new first axis.
-    pub(super) fn stacked(
+    pub fn stacked(
         &self,
         b: &mut Builder,
         indices: Option<ValueId>,
@@ -374,7 +362,7 @@ impl List {
     }
 
     /// The items joined along their first axis, and their sizes along it.
-    pub(super) fn concatenated(
+    pub fn concatenated(
         &self,
         b: &mut Builder,
         lengths: Option<ValueId>,
@@ -396,7 +384,7 @@ impl List {
         Ok(results.into_iter().map(|result| Value::of(b, result)).collect())
     }
 
-    pub(super) fn zeros(&self, b: &mut Builder) -> List {
+    pub fn zeros(&self, b: &mut Builder) -> List {
         let value = match self.facts.storage {
             Storage::Packed => b.splat(b.ty(self.value), 0),
             Storage::Undecided => self.value,
@@ -410,7 +398,7 @@ impl List {
         }
     }
 
-    pub(super) fn plus(&self, b: &mut Builder, other: &List) -> Result<List> {
+    pub fn plus(&self, b: &mut Builder, other: &List) -> Result<List> {
         let mut facts = self.facts.join(&other.facts);
         facts.item = facts.item.without_values();
         let [first, second] = [self, other].map(|list| list.held_as(b, &facts));

@@ -3,6 +3,7 @@
 use opscope_ir::{Name, Tensor, Type};
 use opscope_runtime::ops::Op;
 use opscope_runtime::{Error, Graph, Lifetime, Result, Role, ValueId, ValueType, VariableId};
+use rustc_hash::FxHashMap;
 
 use crate::control::hold_as;
 use crate::lowerer::Lowerer;
@@ -21,6 +22,13 @@ pub(crate) struct Resource {
     pub variable: Option<VariableId>,
 }
 
+/// The variables and tables met so far; a [`Value::Resource`] is an index into these.
+#[derive(Default)]
+pub(crate) struct Resources {
+    all: Vec<Resource>,
+    by_name: FxHashMap<Name, usize>,
+}
+
 /// The type that a handle of this type refers to.
 pub(crate) fn held_type(handle: &Type) -> Type {
     match handle.element() {
@@ -32,17 +40,17 @@ pub(crate) fn held_type(handle: &Type) -> Type {
 impl Lowerer<'_> {
     /// The handle of the resource with this first name, which is added if it is new.
     pub fn resource(&mut self, resource: Resource) -> Value {
-        let state = &mut self.tf;
+        let state = &mut self.resources;
         let name = resource.names.first().cloned().unwrap_or_default();
-        Value::Resource(*state.resource_by_name.entry(name).or_insert_with(|| {
-            state.resources.push(resource);
-            state.resources.len() - 1
+        Value::Resource(*state.by_name.entry(name).or_insert_with(|| {
+            state.all.push(resource);
+            state.all.len() - 1
         }))
     }
 
     pub fn resource_of(&mut self, handle: &Value) -> Result<&mut Resource> {
         match handle {
-            Value::Resource(index) => Ok(&mut self.tf.resources[*index]),
+            Value::Resource(index) => Ok(&mut self.resources.all[*index]),
             _ => Err(Error::invalid("expected a variable or a table")),
         }
     }
@@ -101,7 +109,7 @@ impl Lowerer<'_> {
 
     /// Whether a value is a reference variable, and so stands for its contents.
     pub fn is_reference(&self, value: &Value) -> bool {
-        matches!(value, Value::Resource(index) if self.tf.resources[*index].is_reference)
+        matches!(value, Value::Resource(index) if self.resources.all[*index].is_reference)
     }
 
     /// The same values, with reference variables read.
