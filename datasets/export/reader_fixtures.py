@@ -12,10 +12,13 @@ from typing import Any
 import jax
 import numpy as np
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as litert_schema
+from flatbuffers import flexbuffers
 from jax.experimental import jax2tf
 from tensorflow.core.framework import graph_debug_info_pb2
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
+from tflite_writer import Assembler
 
 v1 = tf.compat.v1
 
@@ -227,6 +230,56 @@ def packed_model() -> Any:
     return model
 
 
+def language_model() -> None:
+    """Assembled, with the parts of the schema that LiteRT's language models use."""
+    model = Assembler()
+
+    def quantized(shape: list[int], kind: str, scales: np.ndarray, **fields: Any) -> int:
+        index = model.tensor(shape, "int4")
+        model.graph.tensors[index].externalBuffer = 7
+        parameters = litert_schema.QuantizationParametersT()
+        parameters.detailsType = getattr(litert_schema.QuantizationDetails, kind)
+        parameters.details = getattr(litert_schema, f"{kind}T")()
+        vars(parameters.details).update({"scales": model.constant(scales), "zeroPoints": -1} | fields)
+        model.graph.tensors[index].quantization = parameters
+        return index
+
+    halves = (counting(4) + 1).astype(np.float16)
+    zeros = model.constant(np.array([1, -1, 2, -2], np.int8))
+    weights = [
+        quantized([2, 8], "BlockwiseQuantization", halves, blockSize=4),
+        quantized([2, 8], "BlockwiseQuantization", halves, blockShape=[2, 2], zeroPoints=zeros),
+        quantized([2, 2, 4], "MultiAxisQuantization", halves, quantizedDimensions=[0, 1]),
+    ]
+    Path("language.weights").write_bytes(b"skip" + bytes.fromhex("1032547698badcfe"))
+    group, buffer = litert_schema.ExternalBufferGroupT(), litert_schema.ExternalBufferT()
+    group.name, buffer.id, buffer.offset, buffer.length = "language.weights", 7, 4, 8
+    model.model.externalBufferGroups, model.model.externalBuffers = [group], [buffer]
+
+    attributes = {"compositeAttributes": list(flexbuffers.Dumps({"scale": 0.5}))}
+    model.operator(
+        "STABLEHLO_COMPOSITE", weights, [], "StableHLOComposite", version=2, **attributes
+    )
+    model.graph.operators[-1].builtinOptions2.name = "odml.attention"
+    options = flexbuffers.Builder()
+    with options.Map():
+        options.Int("below", -300)
+        options.Bool("flag", True)
+        options.IndirectFloat("third", 1 / 3)
+        options.String("word", "seven")
+        options.TypedVectorFromElements("sizes", [1, 70000])
+        options.FixedTypedVectorFromElements("pair", [0.5, 2.0])
+        options.Key("inner")
+        options.MapFromElements({"mixed": [1, "two"]})
+    late = bytes(options.Finish())
+    model.operator("CUSTOM", [], [])
+    model.model.operatorCodes[-1].customCode = "late"
+    operator = model.graph.operators[-1]
+    operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize = 2, len(late)
+    operator.largeCustomOptionsOffset = len(model.content())
+    Path("language.tflite").write_bytes(model.content() + late)
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     for saved in ("object_graph", "named"):
@@ -238,6 +291,7 @@ def main() -> None:
     object_graph_model()
     named_model()
     tflite_models()
+    language_model()
 
 
 if __name__ == "__main__":

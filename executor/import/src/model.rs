@@ -68,7 +68,7 @@ fn read_text(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Mod
 
 fn read_binary(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
     match format::of_binary(&bytes)? {
-        Format::TfLite => tflite::read(bytes),
+        Format::TfLite => tflite::read(bytes, path),
         Format::Onnx => onnx::read(bytes, path),
         format @ (Format::MlirBytecode | Format::JaxExport) => {
             let artifact = bytecode::exported_module(&bytes).unwrap_or(bytes);

@@ -4,6 +4,7 @@
 
 mod attribute;
 mod bundle;
+mod compact;
 mod dtype;
 mod location;
 mod module;
@@ -19,7 +20,7 @@ pub use location::{Frame, Location, LocationId, Locations};
 pub use module::{Block, Domain, Module, Op, OpId, Region, Span, Value, ValueId};
 pub use scalar::Scalar;
 pub use tensor::{Tensor, TensorData, TensorError, TensorType, element_count};
-pub use types::{Dimensions, FunctionType, Quantization, ShapedType, Type};
+pub use types::{Blocks, Dimensions, FunctionType, Quantization, ShapedType, Type};
 
 /// An immutable string that is cheap to copy: op names, attribute keys, symbols.
 pub type Name = std::sync::Arc<str>;

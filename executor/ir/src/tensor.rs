@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -72,8 +74,38 @@ pub struct TensorError {
 /// An immutable tensor. Clones share the elements.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Tensor {
-    ty: TensorType,
-    data: TensorData,
+    pub(crate) ty: TensorType,
+    pub(crate) storage: Storage,
+}
+
+#[derive(Clone)]
+pub(crate) enum Storage {
+    Ready(TensorData),
+    /// Every element, written out on first use.
+    Deferred(Arc<dyn Deref<Target = TensorData> + Send + Sync>),
+}
+
+impl Storage {
+    fn data(&self) -> &TensorData {
+        match self {
+            Storage::Ready(data) => data,
+            Storage::Deferred(data) => data,
+        }
+    }
+}
+
+impl PartialEq for Storage {
+    fn eq(&self, other: &Storage) -> bool {
+        self.data() == other.data()
+    }
+}
+
+impl Eq for Storage {}
+
+impl Hash for Storage {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.data().hash(state);
+    }
 }
 
 struct Owner<T>(Vec<T>);
@@ -98,7 +130,7 @@ impl Tensor {
             TensorData::Splat(bytes) => (ty.dtype.size(), bytes.len(), "bytes"),
         };
         if needed == found {
-            Ok(Tensor { ty, data })
+            Ok(Tensor { ty, storage: Storage::Ready(data) })
         } else {
             Err(TensorError { ty, needed, found, unit })
         }
@@ -108,7 +140,7 @@ impl Tensor {
     pub fn from_vec<T: Element>(shape: impl Into<Vec<usize>>, values: Vec<T>) -> Tensor {
         let ty = TensorType::new(T::DTYPE, shape);
         assert_eq!(ty.count(), values.len(), "the values must fill {ty}");
-        Tensor { ty, data: TensorData::Dense(Bytes::from_owner(Owner(values))) }
+        Tensor { ty, storage: Storage::Ready(TensorData::Dense(Bytes::from_owner(Owner(values)))) }
     }
 
     /// A dense tensor of converted numbers. Elements past the end of `values` are zero.
@@ -120,7 +152,7 @@ impl Tensor {
             value.into().write(ty.dtype, element);
         }
         let data = TensorData::Dense(Bytes::from_owner(Owner(words)).slice(..ty.byte_size()));
-        Tensor { ty, data }
+        Tensor { ty, storage: Storage::Ready(data) }
     }
 
     pub fn from_strings(
@@ -139,7 +171,7 @@ impl Tensor {
             let bytes = value.into().to_bits(ty.dtype).to_le_bytes();
             TensorData::Splat(Bytes::copy_from_slice(&bytes[..ty.dtype.size()]))
         };
-        Tensor { ty, data }
+        Tensor { ty, storage: Storage::Ready(data) }
     }
 
     pub fn scalar(dtype: DType, value: impl Into<Scalar>) -> Tensor {
@@ -147,7 +179,7 @@ impl Tensor {
     }
 
     pub fn elided(ty: TensorType) -> Tensor {
-        Tensor { ty, data: TensorData::Elided }
+        Tensor { ty, storage: Storage::Ready(TensorData::Elided) }
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -166,12 +198,27 @@ impl Tensor {
         self.ty.count()
     }
 
+    /// Writes out a tensor that is stored short.
     pub fn data(&self) -> &TensorData {
-        &self.data
+        self.storage.data()
+    }
+
+    /// The same for tensors that share their elements. `None` for a splat, and when elided.
+    pub fn storage_address(&self) -> Option<usize> {
+        match &self.storage {
+            Storage::Deferred(data) => Some(Arc::as_ptr(data).addr()),
+            Storage::Ready(TensorData::Dense(bytes)) => Some(bytes.as_ptr().addr()),
+            Storage::Ready(TensorData::Strings(all)) => Some(all.as_ptr().addr()),
+            Storage::Ready(_) => None,
+        }
+    }
+
+    pub fn is_splat(&self) -> bool {
+        matches!(self.storage, Storage::Ready(TensorData::Splat(_)))
     }
 
     pub fn is_elided(&self) -> bool {
-        self.data == TensorData::Elided
+        matches!(self.storage, Storage::Ready(TensorData::Elided))
     }
 
     /// The same elements in another shape.
@@ -181,12 +228,12 @@ impl Tensor {
         if needed != found {
             return Err(TensorError { ty, needed, found, unit: "elements" });
         }
-        Ok(Tensor { ty, data: self.data.clone() })
+        Ok(Tensor { ty, storage: self.storage.clone() })
     }
 
     /// The number at a row-major `index`; `None` past the end, for strings, and when elided.
     pub fn get(&self, index: usize) -> Option<Scalar> {
-        let bytes = match &self.data {
+        let bytes = match self.data() {
             TensorData::Dense(bytes) => bytes.get(index.checked_mul(self.dtype().size())?..)?,
             TensorData::Splat(bytes) if index < self.count() => bytes,
             _ => return None,
@@ -201,7 +248,7 @@ impl Tensor {
 
     /// The number that every element holds, where that is known without a scan.
     pub fn splat_value(&self) -> Option<Scalar> {
-        self.get(0).filter(|_| self.count() == 1 || matches!(self.data, TensorData::Splat(_)))
+        (self.count() == 1 || self.is_splat()).then(|| self.get(0)).flatten()
     }
 
     pub fn to_i64s(&self) -> Vec<i64> {
@@ -214,13 +261,13 @@ impl Tensor {
 
     /// Every string, row-major; none for numbers and when elided.
     pub fn strings(&self) -> impl Iterator<Item = &Bytes> + '_ {
-        let all: &[Bytes] = if let TensorData::Strings(all) = &self.data { all } else { &[] };
+        let all: &[Bytes] = if let TensorData::Strings(all) = self.data() { all } else { &[] };
         all.iter().cycle().take(self.count())
     }
 
     /// Every element's bytes, with a splat written out; `None` for strings and when elided.
     pub fn dense_bytes(&self) -> Option<Cow<'_, [u8]>> {
-        match &self.data {
+        match self.data() {
             TensorData::Dense(bytes) => Some(Cow::Borrowed(bytes)),
             TensorData::Splat(bytes) => Some(Cow::Owned(bytes.repeat(self.count()))),
             _ => None,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{DType, Name, TensorType};
+use crate::{DType, Name, Tensor, TensorType};
 
 /// A shape of known rank; `None` is a dimension of unknown size.
 pub type Dimensions = Vec<Option<usize>>;
@@ -48,7 +48,8 @@ pub struct FunctionType {
     pub results: Vec<Type>,
 }
 
-/// `real = scale * (stored - zero_point)`, for the whole tensor or for each index along `axis`.
+/// `real = scale * (stored - zero_point)`, for the whole tensor, each index along `axis`, or each
+/// of `blocks`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quantization {
     pub storage: DType,
@@ -59,6 +60,20 @@ pub struct Quantization {
     pub scales: Vec<f64>,
     /// One for each scale.
     pub zero_points: Vec<i64>,
+    /// Where set, there is no `axis`, and `scales` and `zero_points` are empty.
+    pub blocks: Option<Blocks>,
+}
+
+/// Parameters that vary along several axes, or by runs of elements. A language model has millions,
+/// so they stay as its file stores them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blocks {
+    /// Axes in rising order, each with a block's length along it. A block spans all other axes.
+    pub sizes: Vec<(usize, usize)>,
+    /// One for each block, at the rank of the quantized tensor.
+    pub scales: Tensor,
+    /// In the shape of `scales`. `None` when all are zero.
+    pub zero_points: Option<Tensor>,
 }
 
 impl Type {
@@ -189,6 +204,17 @@ impl fmt::Display for Quantization {
         write!(f, "!quant.uniform<{}", self.storage.name().replace("ui", "u"))?;
         if let Some((least, greatest)) = self.range {
             write!(f, "<{least}:{greatest}>")?;
+        }
+        if let Some(Blocks { sizes, scales, .. }) = &self.blocks {
+            // MLIR would list every scale here.
+            let sizes: Vec<_> = sizes.iter().map(|(axis, size)| format!("{axis}:{size}")).collect();
+            return write!(
+                f,
+                ":{}:{{{}}}, tensor<{}>>",
+                self.expressed,
+                sizes.join(", "),
+                scales.ty()
+            );
         }
         let pairs = self.scales.iter().zip(&self.zero_points);
         let pairs: Vec<_> = pairs.map(|(scale, zero)| format!("{scale:.16e}:{zero}")).collect();

@@ -47,7 +47,7 @@ pub fn strings(entries: &mut Entries, data: &mut Cursor) -> Result<Attribute> {
     Ok(Attribute::Tensor(tensor(ty, TensorData::Strings(strings), data)?, declared))
 }
 
-/// `sparse<..>`, written out: a row of coordinates for each value, and zero elsewhere.
+/// `sparse<..>`: a row of coordinates for each value, and zero elsewhere.
 pub fn sparse(entries: &mut Entries, data: &mut Cursor) -> Result<Option<Attribute>> {
     let declared = entries.ty(data)?;
     let (indices, values) = (entries.attribute(data)?, entries.attribute(data)?);
@@ -58,17 +58,16 @@ pub fn sparse(entries: &mut Entries, data: &mut Cursor) -> Result<Option<Attribu
     };
     entries.count_bytes(ty.byte_size(), data)?;
     entries.count_bytes(values.count().saturating_mul(ty.rank() + 1), data)?;
-    let size = ty.dtype.size();
-    let mut bytes = vec![0; ty.byte_size()];
     let mut coordinates = indices.scalars().map(|index| index.to_i64() as usize);
-    for value in values.scalars() {
-        let position = ty.shape.iter().try_fold(0usize, |position, &length| {
+    let positions = (0..values.count()).map(|_| {
+        ty.shape.iter().try_fold(0usize, |position, &length| {
             position.checked_mul(length)?.checked_add(coordinates.next().filter(|&at| at < length)?)
-        });
-        let position = position.ok_or_else(|| data.error("a sparse index is outside its shape"))?;
-        value.write(ty.dtype, &mut bytes[position * size..]);
-    }
-    Ok(Some(Attribute::Tensor(tensor(ty, TensorData::Dense(bytes.into()), data)?, declared)))
+        })
+    });
+    let positions = positions.collect::<Option<_>>();
+    let tensor = positions.and_then(|positions| Tensor::sparse(ty, positions, values.clone()));
+    let tensor = tensor.ok_or_else(|| data.error("a sparse index is outside its shape"))?;
+    Ok(Some(Attribute::Tensor(Arc::new(tensor), declared)))
 }
 
 fn tensor(ty: TensorType, elements: TensorData, place: &Cursor) -> Result<Arc<Tensor>> {

@@ -21,7 +21,8 @@ pub fn per_tensor(entries: &mut Entries, data: &mut Cursor) -> Result<Option<Typ
     let Some((storage, expressed)) = element_types(entries, data)? else { return Ok(None) };
     let (scales, zero_points) = (vec![data.double()?], vec![data.signed()?]);
     let range = range(storage, data)?;
-    let quantization = Quantization { storage, expressed, range, axis: None, scales, zero_points };
+    let quantization =
+        Quantization { storage, expressed, range, axis: None, scales, zero_points, blocks: None };
     Ok(Some(Type::Quantized(Arc::new(quantization))))
 }
 
@@ -34,7 +35,8 @@ pub fn per_axis(entries: &mut Entries, data: &mut Cursor) -> Result<Option<Type>
         let (scales, zero_points) = (scales.len(), zero_points.len());
         return Err(data.error(format!("a type has {scales} scales and {zero_points} zero points")));
     }
-    let quantization = Quantization { storage, expressed, range, axis, scales, zero_points };
+    let quantization =
+        Quantization { storage, expressed, range, axis, scales, zero_points, blocks: None };
     Ok(Some(Type::Quantized(Arc::new(quantization))))
 }
 

@@ -103,10 +103,10 @@ impl Parser<'_> {
             let mut value = self.field_value(&key)?;
             let mut more = self.eat(",");
             // A list of dialect attributes may go without brackets.
-            if more && self.peek() == b'#' {
+            if more && matches!(self.peek(), b'#' | b'<') {
                 let mut items = vec![value];
-                while more && self.peek() == b'#' {
-                    items.push(self.attribute()?);
+                while more && matches!(self.peek(), b'#' | b'<') {
+                    items.push(self.field_value(&key)?);
                     more = self.eat(",");
                 }
                 value = Attribute::List(items);
@@ -121,6 +121,10 @@ impl Parser<'_> {
 
     /// An attribute, or a bare case, which takes the field's name as that of its enumeration.
     fn field_value(&mut self, key: &Name) -> Step<Attribute> {
+        // A sparse constant's levels are printed without their attribute's name.
+        if &**key == "dim_metadata" && self.peek() == b'<' {
+            return self.nested(|parser| parser.keyed_attribute("tfl.dimension_metadata"));
+        }
         if !self.peek().is_ascii_uppercase() {
             return self.attribute();
         }

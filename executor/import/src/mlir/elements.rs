@@ -215,7 +215,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// `indices, values`, written out with zeros elsewhere.
+    /// `indices, values`, with zeros elsewhere.
     fn sparse_literal(&mut self, ty: TensorType) -> Step<Tensor> {
         if self.peek() == b'>' {
             return Ok(Tensor::splat(ty, Scalar::Int(0)));
@@ -239,22 +239,10 @@ impl Parser<'_> {
             });
             position.filter(|_| index.len() == ty.rank())
         };
-        let Some(positions) = indices.iter().map(position).collect::<Option<Vec<_>>>() else {
-            return fail(start, format!("a sparse index lies outside the shape {}", clipped(&ty)));
-        };
-        let data = if let Some(values) = values.dense_bytes() {
-            let (size, mut bytes) = (ty.dtype.size(), vec![0; ty.byte_size()]);
-            for (position, value) in positions.iter().zip(values.chunks_exact(size)) {
-                bytes[position * size..][..size].copy_from_slice(value);
-            }
-            TensorData::Dense(bytes.into())
-        } else {
-            let mut strings = vec![Bytes::new(); ty.count()];
-            for (&position, value) in positions.iter().zip(values.strings()) {
-                strings[position] = value.clone();
-            }
-            TensorData::Strings(strings.into())
-        };
-        checked(ty, data, start)
+        let positions = indices.iter().map(position).collect::<Option<_>>();
+        match positions.and_then(|positions| Tensor::sparse(ty.clone(), positions, values)) {
+            Some(tensor) => Ok(tensor),
+            None => fail(start, format!("a sparse index lies outside the shape {}", clipped(&ty))),
+        }
     }
 }

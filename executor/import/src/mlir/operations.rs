@@ -83,6 +83,9 @@ impl<'a> Parser<'a> {
         if op.is_function() {
             dialects::func::check_generic(self, &mut op)?;
         }
+        if op.name.starts_with("tfl.") {
+            dialects::tfl::decode(self, &mut op)?;
+        }
         self.finish(op)
     }
 

@@ -32,7 +32,7 @@ pub(super) fn tensor(proto: TensorProto, expansion: &mut Expansion) -> Result<Te
         return dense(ty, proto.content);
     }
     // A short list is filled up with its last value, and an empty one with zero.
-    let mut listed = listed_bytes(dtype, &proto);
+    let listed = listed_bytes(dtype, &proto);
     let size = dtype.size();
     if listed.is_empty() {
         Ok(Tensor::splat(ty, 0))
@@ -42,12 +42,13 @@ pub(super) fn tensor(proto: TensorProto, expansion: &mut Expansion) -> Result<Te
         Ok(Tensor::splat(ty, Scalar::read(dtype, &listed)))
     } else {
         expansion.spend(ty.byte_size() - listed.len())?;
-        let last = listed[listed.len() - size..].to_vec();
-        let missing = ty.byte_size() - listed.len();
-        listed.reserve_exact(missing);
-        listed.extend(last.iter().cycle().take(missing));
-        dense(ty, listed.into())
+        let first = dense(TensorType::new(dtype, [listed.len() / size]), listed.into())?;
+        padded(ty, first)
     }
+}
+
+fn padded(ty: TensorType, first: Tensor) -> Result<Tensor> {
+    Tensor::padded(ty, first).ok_or_else(|| Error::invalid("a tensor's values do not fit it"))
 }
 
 /// A tensor from TensorFlow's memory layout.
@@ -87,15 +88,14 @@ fn strings(ty: TensorType, proto: TensorProto, expansion: &mut Expansion) -> Res
     if !proto.content.is_empty() {
         strings = packed_strings(proto.content, ty.count(), 0)?;
     }
-    match strings.last().cloned() {
-        None => return Ok(Tensor::splat(ty, 0)),
-        Some(last) if (2..ty.count()).contains(&strings.len()) => {
+    match strings.len() {
+        0 => Ok(Tensor::splat(ty, 0)),
+        listed if (2..ty.count()).contains(&listed) => {
             expansion.spend(ty.count().saturating_mul(size_of::<Bytes>()))?;
-            strings.resize(ty.count(), last);
+            padded(ty, Tensor::from_strings([listed], strings)?)
         }
-        Some(_) => {}
+        _ => Ok(Tensor::from_strings(ty.shape, strings)?),
     }
-    Ok(Tensor::from_strings(ty.shape, strings)?)
 }
 
 /// `count` lengths as varints, `gap` other bytes, then the strings back to back.

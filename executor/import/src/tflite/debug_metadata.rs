@@ -20,7 +20,8 @@ const LOCATION_ATTRIBUTE: u8 = 1;
 pub fn read(file: &File, root: Table, locations: &mut Locations) -> Result<Stacks> {
     for entry in root.tables(slots::model::METADATA)? {
         if entry.string(slots::metadata::NAME)? == "debug_metadata" {
-            let metadata = Flatbuffer::new(file.buffer(entry.scalar(slots::metadata::BUFFER, 0)?)?);
+            let metadata =
+                Flatbuffer::new(file.buffers.get(entry.scalar(slots::metadata::BUFFER, 0)?)?);
             if let Some(&conversion) = metadata.root()?.tables(CONVERSIONS)?.first() {
                 return stacks(conversion, locations);
             }

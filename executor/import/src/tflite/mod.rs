@@ -1,14 +1,20 @@
 //! TFLite flatbuffers.
 
+mod buffers;
 mod builtins;
 mod debug_metadata;
-mod flex;
+mod flexbuffer;
 mod option_fields;
 mod options;
+mod quantization;
 mod slots;
 mod sparse;
 mod subgraph;
 mod tensor;
+pub(crate) mod text;
+
+use std::cell::RefCell;
+use std::path::Path;
 
 use std::sync::Arc;
 
@@ -17,8 +23,11 @@ use opscope_ir::{Domain, Name, Port, Signature};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::quoted;
+use crate::external::ExternalFiles;
 use crate::flatbuffer::{Flatbuffer, Table};
 use crate::{Error, Format, Model, Result, skeleton};
+use buffers::Buffers;
+use tensor::Constants;
 
 pub(crate) fn is_tflite(bytes: &[u8]) -> bool {
     bytes.get(4..8) == Some(b"TFL3")
@@ -28,24 +37,10 @@ pub(crate) fn is_tflite(bytes: &[u8]) -> bool {
 struct File<'a> {
     flatbuffer: &'a Flatbuffer,
     codes: Vec<OperatorCode>,
-    buffers: Vec<Table<'a>>,
+    buffers: Buffers<'a>,
+    constants: RefCell<Constants>,
     subgraphs: Vec<Table<'a>>,
     subgraph_names: Vec<Name>,
-}
-
-impl File<'_> {
-    /// Buffer 0 is that of tensors without data. A model past 2 GiB has its data after the tables.
-    fn buffer(&self, index: u32) -> Result<Bytes> {
-        if index == 0 {
-            return Ok(Bytes::new());
-        }
-        let buffer = item(&self.buffers, index, "buffer")?;
-        let size = buffer.scalar(slots::buffer::SIZE, 0u64)?;
-        match buffer.scalar(slots::buffer::OFFSET, 0u64)? {
-            0 | 1 => buffer.bytes(slots::buffer::DATA),
-            offset => self.flatbuffer.range(offset as usize, size as usize),
-        }
-    }
 }
 
 struct OperatorCode {
@@ -60,7 +55,7 @@ fn item<'a, T>(items: &'a [T], index: impl Into<i64>, what: &str) -> Result<&'a 
     found.ok_or_else(|| Error::invalid(format!("there is no {what} {index}, of {}", items.len())))
 }
 
-pub(crate) fn read(bytes: Bytes) -> Result<Model> {
+pub(crate) fn read(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
     let flatbuffer = &Flatbuffer::new(bytes);
     let root = flatbuffer.root()?;
     let subgraphs = root.tables(slots::model::SUBGRAPHS)?;
@@ -71,10 +66,12 @@ pub(crate) fn read(bytes: Bytes) -> Result<Model> {
     let file = File {
         flatbuffer,
         codes: codes.collect::<Result<_>>()?,
-        buffers: root.tables(slots::model::BUFFERS)?,
+        buffers: Buffers::new(flatbuffer, root)?,
+        constants: RefCell::default(),
         subgraph_names: subgraph_names(&subgraphs)?,
         subgraphs,
     };
+    file.constants.borrow_mut().files = ExternalFiles::beside(path);
     let signatures = root.tables(slots::model::SIGNATURES)?.into_iter();
     let signatures: Vec<_> =
         signatures.map(|table| signature(&file, table)).collect::<Result<_>>()?;
@@ -95,8 +92,12 @@ pub(crate) fn read(bytes: Bytes) -> Result<Model> {
     skeleton::add_root(&mut module, functions);
     module.bundle.signatures = signatures;
 
-    if builder.elided > 0 {
-        warnings.push(format!("the file has no values for {} constants", builder.elided));
+    let Constants { elided, files, .. } = file.constants.take();
+    module.bundle.external_files = files.paths();
+    if elided > 0 {
+        let cause = files.missing().map(|name| format!(": {} is not beside it", quoted(name)));
+        let cause = cause.unwrap_or_default();
+        warnings.push(format!("the file has no values for {elided} constants{cause}"));
     }
     Ok(Model { format: Format::TfLite, module, warnings })
 }
@@ -152,7 +153,8 @@ fn signature(file: &File, table: Table) -> Result<Signature> {
             let tensor = *item(&tensors, index, "tensor")?;
             let name = names.get_mut(&index).and_then(Vec::pop);
             let name = name.map_or_else(|| tensor.string(slots::tensor::NAME), Ok)?.into();
-            Ok(Port { name, endpoint: None, ty: tensor::declared_type(tensor, is_ranked)? })
+            let ty = tensor::declared_type(file, &tensors, index, is_ranked)?;
+            Ok(Port { name, endpoint: None, ty })
         };
         subgraph.scalars(tensors_slot)?.into_iter().map(port).collect()
     };

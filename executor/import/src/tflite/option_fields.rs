@@ -27,7 +27,8 @@ const HALF_PIXEL_CENTERS: Field = ("half_pixel_centers", Bool(false));
 #[rustfmt::skip]
 pub fn of(operator: &str) -> &'static [Field] {
     match operator {
-        "ADD" | "SUB" | "MUL" | "DIV" | "L2_NORMALIZATION" => &[ACTIVATION],
+        "ADD" | "SUB" => &[ACTIVATION, ("pot_scale_int16", Bool(true))],
+        "MUL" | "DIV" | "L2_NORMALIZATION" => &[ACTIVATION],
         "ARG_MAX" | "ARG_MIN" => &[("output_type", ElementType(0))],
         "AVERAGE_POOL_2D" | "MAX_POOL_2D" | "L2_POOL_2D" => &[
             PADDING, STRIDE_W, STRIDE_H, ("filter_width", Int(0)), ("filter_height", Int(0)),
@@ -43,6 +44,10 @@ pub fn of(operator: &str) -> &'static [Field] {
         "CALL" => &[("callee", Subgraph)],
         "CALL_ONCE" => &[("session_init_function", Subgraph)],
         "CONCATENATION" => &[AXIS, ACTIVATION],
+        "CONCAT_EMBEDDINGS" => &[
+            ("num_channels", Int(0)), ("num_columns_per_channel", Ints),
+            ("embedding_dim_per_channel", Ints),
+        ],
         "CONV_2D" => &[PADDING, STRIDE_W, STRIDE_H, ACTIVATION, DILATION_W, DILATION_H],
         "CONV_3D" | "CONV_3D_TRANSPOSE" => &[
             PADDING, ("stride_d", Int(0)), STRIDE_W, STRIDE_H, ACTIVATION,
@@ -60,7 +65,7 @@ pub fn of(operator: &str) -> &'static [Field] {
         ],
         "FULLY_CONNECTED" => &[
             ACTIVATION, ("weights_format", Enum(&["DEFAULT", "SHUFFLED4x16INT8"])),
-            ("keep_num_dims", Bool(false)), ASYMMETRIC,
+            ("keep_num_dims", Bool(false)), ASYMMETRIC, UNUSED, ("quant_spec", Blob),
         ],
         "GATHER" => &[AXIS, ("batch_dims", Int(0))],
         "GELU" => &[("approximate", Bool(false))],
@@ -99,6 +104,7 @@ pub fn of(operator: &str) -> &'static [Field] {
             ("ngram_size", Int(0)), ("max_skip_size", Int(0)), ("include_all_ngrams", Bool(false)),
         ],
         "SOFTMAX" => &[("beta", Float)],
+        "SPARSE_TO_DENSE" => &[("validate_indices", Bool(false))],
         "SPLIT" | "SPLIT_V" => &[("num_splits", Int(0))],
         "SQUEEZE" => &[("squeeze_dims", Ints)],
         "STRIDED_SLICE" => &[
@@ -130,7 +136,10 @@ fn of_stablehlo(operator: &str) -> &'static [Field] {
             ("comparison_direction", Enum(&["EQ", "NE", "GE", "GT", "LE", "LT"])),
             ("compare_type", Enum(&["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"])),
         ],
-        "COMPOSITE" => &[("name", String), ("decomposition", Subgraph)],
+        "COMPOSITE" => &[
+            ("name", String), ("decomposition", Subgraph), ("composite_attributes", FlexBuffer),
+            UNUSED, ("version", Int(0)),
+        ],
         "CONCATENATE" => &[("dimension", Long)],
         "CONVOLUTION" => &[
             ("window_strides", Longs), ("padding", Longs), ("lhs_dilation", Longs),
@@ -149,6 +158,7 @@ fn of_stablehlo(operator: &str) -> &'static [Field] {
         "CUSTOM_CALL" => &[
             ("call_target_name", String), ("has_side_effect", Bool(false)),
             ("backend_config", String), ("api_version", Int(0)), ("called_computations", Subgraphs),
+            ("custom_attributes", FlexBuffer),
         ],
         "DOT_GENERAL" => &[
             ("dot_dimension_numbers.lhs_batching_dimensions", Longs),

@@ -1,13 +1,14 @@
-//! An operator's builtin options, as the attributes of the `tfl` dialect.
+//! An operator's options, as the attributes of the `tfl` dialect.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use opscope_ir::{Attribute, Attributes, DType, Name, Tensor};
 
 use super::tensor::element_type;
-use super::{item, option_fields};
-use crate::Result;
+use super::{flexbuffer, item, option_fields};
 use crate::flatbuffer::Table;
+use crate::{Error, Result, tensorflow};
 
 /// How a field of an options table is stored, with its default where that is not always zero.
 #[derive(Clone, Copy)]
@@ -19,6 +20,10 @@ pub enum Kind {
     Long,
     Float,
     String,
+    /// Bytes, left out when empty.
+    Blob,
+    /// A map, which becomes a dictionary.
+    FlexBuffer,
     /// Left out when empty, as the dialect does.
     Ints,
     Longs,
@@ -50,6 +55,21 @@ pub fn attributes(operator: &str, options: Table, subgraphs: &[Name]) -> Result<
     Ok(attributes)
 }
 
+/// What a custom operator's options say. Those of a Flex operator are a vector of the TensorFlow
+/// op's name and its `NodeDef`. Most others are a map, but a vendor may store any bytes.
+pub fn custom_attributes(code: &[u8], options: &Bytes) -> Result<Attributes> {
+    let root = flexbuffer::read(options);
+    if code.starts_with(b"Flex") {
+        let node = root.as_ref().and_then(|root| root.as_list()?.get(1)?.as_bytes());
+        let node = node.ok_or_else(|| Error::invalid("its Flex options are corrupt"))?;
+        return tensorflow::node_attributes(node.clone());
+    }
+    Ok(match root {
+        Some(Attribute::Dictionary(entries)) => entries,
+        _ => Attributes::default(),
+    })
+}
+
 fn attribute(
     kind: Kind,
     options: Table,
@@ -65,6 +85,15 @@ fn attribute(
         Kind::Long => Attribute::int(options.scalar(slot, 0)?),
         Kind::Float => Attribute::Float(options.scalar(slot, 0f32)?.into(), DType::F32),
         Kind::String => Attribute::String(options.bytes(slot)?),
+        Kind::Blob => match options.bytes(slot)? {
+            bytes if bytes.is_empty() => return Ok(None),
+            bytes => Attribute::String(bytes),
+        },
+        Kind::FlexBuffer => match Bytes::from(options.scalars::<u8>(slot)?) {
+            bytes if bytes.is_empty() => return Ok(None),
+            bytes => flexbuffer::read(&bytes)
+                .ok_or_else(|| Error::invalid("its attributes are not a FlexBuffer"))?,
+        },
         Kind::Ints => match options.scalars(slot)? {
             values if values.is_empty() => return Ok(None),
             values => Attribute::List(values.into_iter().map(int).collect()),

@@ -6,6 +6,8 @@ pub mod model {
     pub const BUFFERS: usize = 4;
     pub const METADATA: usize = 6;
     pub const SIGNATURES: usize = 7;
+    pub const EXTERNAL_FILES: usize = 8;
+    pub const EXTERNAL_BUFFERS: usize = 9;
 }
 
 pub mod operator_code {
@@ -30,6 +32,8 @@ pub mod operator {
     pub const OPTIONS: usize = 4;
     pub const CUSTOM_OPTIONS: usize = 5;
     pub const INTERMEDIATES: usize = 8;
+    pub const LARGE_OPTIONS_OFFSET: usize = 9;
+    pub const LARGE_OPTIONS_SIZE: usize = 10;
     pub const NEWER_OPTIONS: usize = 12;
     pub const DEBUG_INDEX: usize = 13;
 }
@@ -44,13 +48,24 @@ pub mod tensor {
     pub const SPARSITY: usize = 6;
     pub const SHAPE_SIGNATURE: usize = 7;
     pub const HAS_RANK: usize = 8;
+    pub const EXTERNAL_BUFFER: usize = 10;
 }
 
 pub mod quantization {
     pub const SCALES: usize = 2;
     pub const ZERO_POINTS: usize = 3;
     pub const DETAILS_TYPE: usize = 4;
+    pub const DETAILS: usize = 5;
     pub const AXIS: usize = 6;
+}
+
+/// `BlockwiseQuantization` and `MultiAxisQuantization`, which differ in their last field.
+pub mod blocks {
+    pub const SCALES: usize = 0;
+    pub const ZERO_POINTS: usize = 1;
+    pub const SIZE: usize = 2;
+    pub const SHAPE: usize = 3;
+    pub const AXES: usize = 3;
 }
 
 pub mod sparsity {
@@ -71,6 +86,17 @@ pub mod buffer {
     pub const DATA: usize = 0;
     pub const OFFSET: usize = 1;
     pub const SIZE: usize = 2;
+}
+
+pub mod external_file {
+    pub const NAME: usize = 0;
+}
+
+pub mod external_buffer {
+    pub const ID: usize = 0;
+    pub const FILE: usize = 1;
+    pub const OFFSET: usize = 2;
+    pub const LENGTH: usize = 3;
 }
 
 pub mod metadata {

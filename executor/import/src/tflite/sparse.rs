@@ -1,33 +1,44 @@
-//! Writes out the constants of pruned models, which are stored level by level, dense or as CSR.
+//! The constants of pruned models, which are stored level by level, dense or as CSR.
 
-use opscope_ir::TensorType;
+use opscope_ir::{Tensor, TensorType};
 
 use super::slots;
+use crate::Result;
 use crate::flatbuffer::Table;
-use crate::{Error, Result};
 
-enum Level {
+pub enum Level {
     Dense(usize),
     Sparse { segments: Vec<usize>, indices: Vec<usize> },
 }
 
-pub fn densify(sparsity: Table, ty: &TensorType, values: &[u8]) -> Result<Vec<u8>> {
-    let order = sizes::<u32>(sparsity, slots::sparsity::TRAVERSAL_ORDER)?;
-    let blocked = sizes::<u32>(sparsity, slots::sparsity::BLOCK_MAP)?;
-    let levels = sparsity.tables(slots::sparsity::LEVELS)?.into_iter().map(level);
-    let levels: Vec<_> = levels.collect::<Result<_>>()?;
-    let dense = || {
-        let strides = strides(&ty.shape, &order, &blocked, &levels)?;
-        let size = ty.dtype.size();
-        let places = places(&levels, &strides, ty.count())?;
-        let mut dense = vec![0; ty.byte_size()];
-        for (index, place) in places.into_iter().enumerate() {
-            let value = values.get(index * size..)?.get(..size)?;
-            dense.get_mut(place.checked_mul(size)?..)?.get_mut(..size)?.copy_from_slice(value);
-        }
-        Some(dense)
-    };
-    dense().ok_or_else(|| Error::invalid("its sparse indices do not fit its shape and data"))
+pub struct Layout {
+    /// The dimension that each level steps along.
+    pub order: Vec<usize>,
+    pub blocked: Vec<usize>,
+    pub levels: Vec<Level>,
+}
+
+impl Layout {
+    pub fn read(sparsity: Table) -> Result<Layout> {
+        let levels = sparsity.tables(slots::sparsity::LEVELS)?.into_iter().map(level);
+        Ok(Layout {
+            order: sizes::<u32>(sparsity, slots::sparsity::TRAVERSAL_ORDER)?,
+            blocked: sizes::<u32>(sparsity, slots::sparsity::BLOCK_MAP)?,
+            levels: levels.collect::<Result<_>>()?,
+        })
+    }
+
+    /// `None` if the indices do not fit the shape and the values.
+    pub fn tensor(&self, ty: TensorType, values: Tensor) -> Option<Tensor> {
+        let strides = strides(&ty.shape, &self.order, &self.blocked, &self.levels)?;
+        // A level has no more places than the values below it and the indices that skip some.
+        let listed = self.levels.iter().map(|level| match level {
+            Level::Dense(_) => 0,
+            Level::Sparse { segments, indices } => segments.len() + indices.len(),
+        });
+        let most = values.count().saturating_add(listed.sum()).min(ty.count());
+        Tensor::sparse(ty, places(&self.levels, &strides, most)?, values)
+    }
 }
 
 fn sizes<T: bytemuck::Pod + Into<u64>>(table: Table, slot: usize) -> Result<Vec<usize>> {

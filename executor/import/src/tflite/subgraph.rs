@@ -7,10 +7,9 @@ use opscope_ir::{
 };
 
 use super::debug_metadata::Stacks;
-use super::{File, flex, item, options, slots, tensor};
+use super::{File, item, options, slots, tensor};
 use crate::error::quoted;
 use crate::flatbuffer::Table;
-use crate::limits::Expansion;
 use crate::{Error, Result, skeleton};
 
 /// The index that stands for an operand that is left out.
@@ -29,10 +28,7 @@ const INTERMEDIATES: [&str; 5] = [
 #[derive(Default)]
 pub struct Builder {
     pub module: Module,
-    /// The constants whose values the file does not hold.
-    pub elided: usize,
     pub stacks: Stacks,
-    expansion: Expansion,
 }
 
 #[derive(Clone, Copy)]
@@ -95,8 +91,9 @@ impl Reader<'_> {
     }
 
     fn declared_type(&self, index: i32, is_ranked: bool) -> Result<Type> {
-        let tensor = *item(&self.tensors, index, "tensor")?;
-        tensor::declared_type(tensor, is_ranked).map_err(|error| self.in_tensor(index, error))
+        item(&self.tensors, index, "tensor")?;
+        tensor::declared_type(self.file, &self.tensors, index, is_ranked)
+            .map_err(|error| self.in_tensor(index, error))
     }
 
     /// The converter joins the names of the ops that it fused with semicolons.
@@ -155,9 +152,9 @@ impl Reader<'_> {
     fn constant(&mut self, index: i32) -> Result<ValueId> {
         let declared = self.declared_type(index, true)?;
         let table = self.tensors[index as usize];
-        let tensor = tensor::constant(self.file, table, &declared, &mut self.builder.expansion);
+        let zero = declared.quantization().and_then(|scheme| scheme.zero_points.first().copied());
+        let tensor = tensor::constant(self.file, table, zero.unwrap_or(0));
         let tensor = tensor.map_err(|error| self.in_tensor(index, error))?;
-        self.builder.elided += usize::from(tensor.is_elided());
 
         let shape = tensor.shape().iter().copied().map(Some).collect();
         let ty = Type::tensor(Some(shape), declared.element().clone());
@@ -191,11 +188,9 @@ impl Reader<'_> {
         }
 
         if !op.is_in("tfl", Domain::BUILTIN) {
-            let options = operator.bytes(slots::operator::CUSTOM_OPTIONS)?;
-            if op.is_in("tfl", Domain::FLEX) {
-                self.file.flatbuffer.spend(options.len())?;
-                op.attributes = flex::attributes(&options)?;
-            }
+            let options = self.file.buffers.custom_options(operator)?;
+            self.file.flatbuffer.spend(options.len())?;
+            op.attributes = options::custom_attributes(&code.custom_code, &options)?;
             op.attributes.set("custom_code", Attribute::String(code.custom_code.clone()));
             op.attributes.set("custom_option", Attribute::String(options));
         } else {

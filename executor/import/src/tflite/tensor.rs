@@ -1,14 +1,29 @@
 //! The types and constant values of TFLite tensors.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use opscope_ir::{DType, Quantization, Scalar, Tensor, TensorData, TensorType, Type};
+use opscope_ir::{DType, Tensor, TensorData, TensorType, Type};
+use rustc_hash::FxHashMap;
 
-use super::{File, slots, sparse};
+use super::sparse::Layout;
+use super::{File, item, quantization, slots};
+use crate::external::ExternalFiles;
 use crate::flatbuffer::Table;
 use crate::limits::Expansion;
 use crate::{Error, Result};
+
+/// What reading a file's constants has come to so far.
+#[derive(Default)]
+pub struct Constants {
+    pub files: ExternalFiles,
+    /// How many have no values.
+    pub elided: usize,
+    expansion: Expansion,
+    /// By the place and length of their bytes. A language model's signatures share all weights.
+    shared: FxHashMap<(usize, usize, TensorType), Tensor>,
+}
 
 /// The schema's `TensorType`.
 pub fn element_type(code: i8) -> Type {
@@ -41,7 +56,8 @@ pub fn element_type(code: i8) -> Type {
 }
 
 /// Older files write an unknown rank as they write rank 0; `is_ranked` says which is meant.
-pub fn declared_type(tensor: Table, is_ranked: bool) -> Result<Type> {
+pub fn declared_type(file: &File, tensors: &[Table], index: i32, is_ranked: bool) -> Result<Type> {
+    let tensor = *item(tensors, index, "tensor")?;
     let mut sizes: Vec<i32> = tensor.scalars(slots::tensor::SHAPE_SIGNATURE)?;
     if sizes.is_empty() {
         sizes = tensor.scalars(slots::tensor::SHAPE)?;
@@ -55,40 +71,10 @@ pub fn declared_type(tensor: Table, is_ranked: bool) -> Result<Type> {
     if let Some(parameters) = tensor.table(slots::tensor::QUANTIZATION)?
         && let Some(storage) = element.dtype().filter(|dtype| dtype.is_integer())
     {
-        element = quantized_type(parameters, storage, &dimensions)?;
+        let other = |index| constant(file, *item(tensors, index, "tensor")?, 0);
+        element = quantization::element_type(parameters, storage, &dimensions, other)?;
     }
     Ok(Type::tensor(is_ranked.then_some(dimensions), element))
-}
-
-fn quantized_type(parameters: Table, storage: DType, shape: &[Option<usize>]) -> Result<Type> {
-    // The other details keep their scales in further tensors, which no element type can hold.
-    const CUSTOM_DETAILS: u8 = 1;
-    if parameters.scalar(slots::quantization::DETAILS_TYPE, 0u8)? > CUSTOM_DETAILS {
-        return Ok(Type::Other(format!("!tfl.blockwise_quantized<{storage}>").into()));
-    }
-    let scales: Vec<f32> = parameters.scalars(slots::quantization::SCALES)?;
-    let mut zero_points: Vec<i64> = parameters.scalars(slots::quantization::ZERO_POINTS)?;
-    let count = scales.len();
-    if count == 0 {
-        return Ok(Type::Scalar(storage));
-    }
-    if zero_points.len() <= 1 {
-        zero_points.resize(count, zero_points.first().copied().unwrap_or(0));
-    }
-    // Old converters gave a bias the axis of its filter.
-    let axis = parameters.scalar(slots::quantization::AXIS, 0u32)? as usize;
-    let axis = (count > 1).then_some(if shape.len() == 1 { 0 } else { axis });
-    let fits =
-        |axis| shape.get(axis).is_some_and(|size: &Option<_>| size.unwrap_or(count) == count);
-    if zero_points.len() != count || !axis.is_none_or(fits) {
-        let found = zero_points.len();
-        let message = format!("its {count} scales and {found} zero points do not fit its shape");
-        return Err(Error::invalid(message));
-    }
-    let scales = scales.into_iter().map(f64::from).collect();
-    let expressed = DType::F32;
-    let quantization = Quantization { storage, expressed, range: None, axis, scales, zero_points };
-    Ok(Type::Quantized(Arc::new(quantization)))
 }
 
 pub fn is_variable(tensor: Table) -> Result<bool> {
@@ -96,56 +82,55 @@ pub fn is_variable(tensor: Table) -> Result<bool> {
 }
 
 /// The value of a tensor that no operator writes. It is elided if the file does not hold it.
-pub fn constant(
-    file: &File,
-    tensor: Table,
-    declared: &Type,
-    expansion: &mut Expansion,
-) -> Result<Tensor> {
+/// A variable starts at `zero`.
+pub fn constant(file: &File, tensor: Table, zero: i64) -> Result<Tensor> {
     let sizes = tensor.scalars::<i32>(slots::tensor::SHAPE)?;
     let shape: Option<Vec<_>> = sizes.into_iter().map(|size| size.try_into().ok()).collect();
+    let shape = shape.ok_or_else(|| Error::invalid("a constant's shape is not fully known"))?;
     let element = element_type(tensor.scalar(slots::tensor::TYPE, 0)?);
-    let (Some(dtype), Some(shape)) = (element.dtype(), shape) else {
-        return Err(Error::invalid(format!("a constant cannot have the type {declared}")));
+    let Some(dtype) = element.dtype() else {
+        return Err(Error::invalid(format!("a constant cannot have the type {element}")));
     };
     let ty = TensorType::new(dtype, shape);
-    let data = file.buffer(tensor.scalar(slots::tensor::BUFFER, 0)?)?;
+    let constants = &mut *file.constants.borrow_mut();
+    let data = file.buffers.of_tensor(tensor, &mut constants.files)?;
     if data.is_empty() && (ty.count() == 0 || is_variable(tensor)?) {
-        let zero = declared.quantization().and_then(|scheme| scheme.zero_points.first().copied());
-        return Ok(Tensor::splat(ty, zero.unwrap_or(0)));
+        return Ok(Tensor::splat(ty, zero));
     }
-    if let Some(sparsity) = tensor.table(slots::tensor::SPARSITY)? {
-        expansion.spend(ty.byte_size())?;
-        let dense = sparse::densify(sparsity, &ty, &unpacked(file, dtype, data)?)?;
-        return Ok(Tensor::new(ty, TensorData::Dense(dense.into()))?);
+    if let Some(sparsity) = tensor.table(slots::tensor::SPARSITY)?
+        && !(data.is_empty() && tensor.scalar(slots::tensor::EXTERNAL_BUFFER, 0u32)? != 0)
+    {
+        constants.expansion.spend(ty.byte_size())?;
+        let count = if is_packed(dtype) { 8 / dtype.bits() as usize } else { 1 } * data.len();
+        let values = dense(file, TensorType::new(dtype, [count / dtype.size()]), data)?;
+        let misfit = || Error::invalid("its sparse indices do not fit its shape and data");
+        return Layout::read(sparsity)?.tensor(ty, values).ok_or_else(misfit);
     }
     if data.is_empty() {
+        constants.elided += 1;
         return Ok(Tensor::elided(ty));
     }
-    if dtype == DType::String {
+    Ok(match constants.shared.entry((data.as_ptr().addr(), data.len(), ty.clone())) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(place) => place.insert(dense(file, ty, data)?).clone(),
+    })
+}
+
+fn is_packed(dtype: DType) -> bool {
+    dtype.is_integer() && dtype.bits() < 8
+}
+
+fn dense(file: &File, ty: TensorType, data: Bytes) -> Result<Tensor> {
+    if ty.dtype == DType::String {
         file.flatbuffer.spend(data.len())?;
         let strings = strings(&data).ok_or_else(|| Error::invalid("its strings are corrupt"))?;
         return Ok(Tensor::from_strings(ty.shape, strings)?);
     }
-    let packed_size = data.len();
-    let mut data = unpacked(file, dtype, data)?;
-    if packed_size == ty.count().saturating_mul(dtype.bits() as usize).div_ceil(8) {
-        data.truncate(ty.byte_size());
+    if is_packed(ty.dtype) {
+        let misfit = format!("its {} bytes do not hold a packed {ty}", data.len());
+        return Tensor::packed(ty, data).ok_or_else(|| Error::invalid(misfit));
     }
     Ok(Tensor::new(ty, TensorData::Dense(data))?)
-}
-
-/// Integers narrower than a byte are packed from the low bits up.
-fn unpacked(file: &File, dtype: DType, data: Bytes) -> Result<Bytes> {
-    if !dtype.is_integer() || dtype.bits() >= 8 {
-        return Ok(data);
-    }
-    file.flatbuffer.spend(data.len())?;
-    let extended: [u8; 16] =
-        std::array::from_fn(|bits| Scalar::from_bits(dtype, bits as u128).to_bits(dtype) as u8);
-    let shifts = (0..8).step_by(dtype.bits() as usize);
-    let fields = data.iter().flat_map(|&byte| shifts.clone().map(move |shift| byte >> shift & 15));
-    Ok(fields.map(|bits| extended[usize::from(bits)]).collect())
 }
 
 /// A count, where each string begins and where the last ends, then the strings.

@@ -68,7 +68,7 @@ fn protocol_buffers_as_text() {
 
 #[test]
 fn flatbuffers() {
-    for name in ["int4", "int8", "located", "offsets", "sparse", "stateful"] {
+    for name in ["int4", "int8", "language", "located", "offsets", "sparse", "stateful"] {
         survives(&format!("{name}.tflite"), read);
     }
 }

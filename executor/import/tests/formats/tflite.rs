@@ -1,6 +1,6 @@
-use opscope_ir::{DType, Module, Op, Tensor};
+use opscope_ir::{Attribute, DType, Module, Op, Tensor};
 
-use crate::{module, op};
+use crate::{content, load, module, op, read};
 
 fn operand<'a>(module: &'a Module, op: &Op, index: usize) -> &'a Op {
     &module[module[op.operands[index]].producer.unwrap()]
@@ -89,4 +89,77 @@ fn subgraphs_are_functions_that_operators_name() {
     assert_eq!(called("CALL_ONCE", "session_init_function"), ["VAR_HANDLE", "ASSIGN_VARIABLE"]);
     assert_eq!(op(&model, "Erf").attributes.str("custom_code"), Some("Erf"));
     assert_eq!(format!("{:?}", constant(&model, "GATHER", 0)), r#"2xstring ["no", "yes"]"#);
+}
+
+#[test]
+fn flexbuffers_become_attributes_even_after_the_flatbuffer() {
+    let model = module("language.tflite");
+    let options = &op(&model, "late").attributes;
+    assert_eq!((options.int("below"), options.bool("flag")), (Some(-300), Some(true)));
+    assert_eq!((options.float("third"), options.str("word")), (Some(1.0 / 3.0), Some("seven")));
+    assert_eq!(options.ints("sizes").unwrap(), [1, 70000]);
+    assert_eq!(options.get("pair").unwrap().as_floats().unwrap(), [0.5, 2.0]);
+    let mixed = options.get("inner").and_then(|inner| inner.as_fields()?.get("mixed")?.as_list());
+    assert_eq!(mixed.unwrap(), [Attribute::int(1), Attribute::string("two")]);
+
+    let composite = &op(&model, "STABLEHLO_COMPOSITE").attributes;
+    let fields = composite.get("composite_attributes").unwrap().as_fields().unwrap();
+    assert_eq!((fields.float("scale"), composite.int("version")), (Some(0.5), Some(2)));
+}
+
+#[test]
+fn scales_may_go_by_blocks_and_by_several_axes() {
+    let model = module("language.tflite");
+    let described = |&operand: &opscope_ir::ValueId| {
+        let blocks = model[operand].ty.quantization().unwrap().blocks.clone().unwrap();
+        format!("{:?} {:?} {:?}", blocks.sizes, blocks.scales, blocks.zero_points)
+    };
+    assert_eq!(
+        Vec::from_iter(op(&model, "STABLEHLO_COMPOSITE").operands.iter().map(described)),
+        [
+            "[(0, 1), (1, 4)] 2x2xf16 [1.0, 2.0, 3.0, 4.0] None",
+            "[(0, 2), (1, 2)] 1x4xf16 [1.0, 2.0, 3.0, 4.0] Some(1x4xi8 [1, -1, 2, -2])",
+            "[(0, 1), (1, 1)] 2x2x1xf16 [1.0, 2.0, 3.0, 4.0] None",
+        ]
+    );
+}
+
+#[test]
+fn external_buffers_are_found_beside_the_model_and_nowhere_else() {
+    let model = module("language.tflite");
+    let [first, second] = [0, 1].map(|index| constant(&model, "STABLEHLO_COMPOSITE", index));
+    assert_eq!(first.to_i64s(), Vec::from_iter((0..8).chain(-8..0)));
+    assert_eq!(first.storage_address(), second.storage_address());
+
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut bytes) = (folder.path().join("model"), content("language.tflite"));
+    std::fs::write(&path, &bytes).unwrap();
+    assert_eq!(
+        load(&path).unwrap().warnings,
+        ["the file has no values for 3 constants: `language.weights` is not beside it"]
+    );
+    std::fs::write(folder.path().join("language.weights"), "short").unwrap();
+    assert!(load(&path).unwrap_err().to_string().contains("`language.weights`: it is truncated"));
+    let name = bytes.windows(9).position(|window| window == b"language.").unwrap();
+    bytes[name..][..3].copy_from_slice(b"../");
+    std::fs::write(&path, &bytes).unwrap();
+    assert!(load(&path).unwrap_err().to_string().contains("outside the model's folder"));
+}
+
+#[test]
+fn the_converters_text_is_decoded_as_the_flatbuffer_is() {
+    let text = r#"
+      %0 = "tfl.pseudo_sparse_const"() <{compressed_data = dense<[5, 6, 7]> : tensor<3xi32>,
+        s_param = #tfl.sparsity_parameter<traversal_order = [0, 1], block_map = [], dim_metadata =
+          <format = DENSE, dense_size = 2, segments = [], indices = []>,
+          <format = SPARSE_CSR, dense_size = 0, segments = [0, 1, 3], indices = [2, 0, 1]>>,
+        value = dense<0> : tensor<2x3xi32>}> : () -> tensor<2x3xi32>
+      "tfl.custom"(%0) {custom_code = "join",
+        custom_option = #tfl<const_bytes : "0x617869730001060101010304022401">}
+        : (tensor<2x3xi32>) -> ()"#;
+    let model = read(text).unwrap().module;
+    assert_eq!(constant(&model, "tfl.custom", 0).to_i64s(), [0, 0, 5, 6, 7, 0]);
+    assert_eq!(op(&model, "tfl.custom").attributes.int("axis"), Some(3));
+    let model = read(text.replace("[2, 0, 1]", "[2, 0, 9]")).unwrap().module;
+    assert!(constant(&model, "tfl.custom", 0).is_elided());
 }

@@ -16,7 +16,7 @@ mod tensor;
 mod tf_device;
 mod tf_executor;
 pub mod tf_type;
-mod tfl;
+pub mod tfl;
 pub mod tfrt;
 pub mod tfrt_fallback_async;
 mod tfrt_test;

@@ -65,5 +65,13 @@ fn storage_and_axis(parser: &mut Parser) -> Step<Quantization> {
     let Type::Scalar(expressed) = parser.ty()? else { return fail(start, "expected a float type") };
     let axis = if parser.eat(":") { Some(parser.count()?) } else { None };
     parser.expect(",")?;
-    Ok(Quantization { storage, expressed, range, axis, scales: vec![], zero_points: vec![] })
+    Ok(Quantization {
+        storage,
+        expressed,
+        range,
+        axis,
+        scales: vec![],
+        zero_points: vec![],
+        blocks: None,
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opscope_ir::{Attribute, Attributes, DType, TensorData, Type};
+use opscope_ir::{Attribute, Attributes, DType, Type};
 
 use crate::mlir::dialect_attributes::dialect_attribute;
 use crate::mlir::parser::{Parser, Step};
@@ -76,15 +76,11 @@ pub fn tensor_proto(
     declared: Option<&Type>,
 ) -> Step<Option<Attribute>> {
     let text = bytes.strip_prefix(b"tftensor$").and_then(|text| str::from_utf8(text).ok());
-    // Nothing more is written out once the limit has been passed.
-    parser.imply(0)?;
     let Some(Ok(tensor)) = text.map(read_tensor_text) else { return Ok(None) };
     // A proto may give only its first values, and have the last one repeated.
-    parser.imply_bytes(match tensor.data() {
-        TensorData::Dense(values) => values.len().saturating_sub(bytes.len()),
-        TensorData::Strings(strings) => size_of_val(&**strings),
-        _ => 0,
-    })?;
+    if !tensor.is_splat() {
+        parser.imply_bytes(tensor.ty().byte_size().saturating_sub(bytes.len()))?;
+    }
     let declared = declared.cloned().unwrap_or_else(|| tensor.ty().into());
     let agrees = declared.static_type().as_ref() == Some(tensor.ty());
     Ok(agrees.then(|| Attribute::Tensor(Arc::new(tensor), declared)))

@@ -1,6 +1,6 @@
 //! The `tfl` dialect. Only its arithmetic and its control node have custom syntax.
 
-use opscope_ir::Op;
+use opscope_ir::{Attribute, Op};
 
 use super::Syntax;
 use super::tf_executor::{Wrapper, wrapper};
@@ -17,6 +17,16 @@ pub fn syntax(name: &str) -> Option<Syntax> {
         "control_node" => |parser, op| wrapper(parser, op, &CONTROL_NODE),
         _ => return None,
     })
+}
+
+/// Decodes custom options and sparse constants.
+pub fn decode(parser: &mut Parser, op: &mut Op) -> Step {
+    if op.attributes.get("s_param").is_some() {
+        let dense = op.attributes.get("value").and_then(Attribute::as_tensor);
+        parser.imply_bytes(dense.map_or(0, |dense| dense.ty().byte_size()))?;
+    }
+    crate::tflite::text::decode(op);
+    Ok(())
 }
 
 /// `%lhs, %rhs {..} : type`, or `(%lhs, %rhs) <{..}> : type` where the types differ.
