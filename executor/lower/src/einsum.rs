@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use opscope_ir::{DType, TensorType};
 use opscope_runtime::ops::{Indexing, OutOfRange};
 use opscope_runtime::{
-    Builder, Comparison, ContractionAxes, Error, Reducer, Result, ValueId, ensure,
+    Builder, Comparison, ContractionAxes, Error, OpKind, Reducer, Result, ValueId, ensure,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +39,7 @@ fn labels_of(subscript: &str, batch_axes: usize) -> Result<Vec<Label>> {
 
 /// Evaluates an equation as NumPy does. A label that the output repeats makes a diagonal.
 pub(crate) fn einsum(b: &mut Builder, equation: &str, operands: &[ValueId]) -> Result<ValueId> {
+    b.describe(OpKind::Einsum);
     let equation: String = equation.split_whitespace().collect();
     let (inputs, output) = equation.split_once("->").unzip();
     let subscripts: Vec<_> = inputs.unwrap_or(&equation).split(',').collect();

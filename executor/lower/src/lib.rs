@@ -5,6 +5,7 @@
 mod algebra;
 mod arguments;
 mod builtin;
+mod common;
 mod control;
 mod deferred;
 mod dialect;
@@ -13,6 +14,7 @@ mod entry;
 mod hlo;
 mod inputs;
 mod lowerer;
+mod nn;
 mod objects;
 mod options;
 mod resource;

@@ -127,6 +127,13 @@ impl<'m> Source<'m> {
         self.attributes.float(name).ok_or_else(|| missing(name, "a number"))
     }
 
+    pub fn floats(&self, name: &str) -> Result<Vec<f64>> {
+        self.attributes
+            .get(name)
+            .and_then(Attribute::as_floats)
+            .ok_or_else(|| missing(name, "a list of numbers"))
+    }
+
     pub fn str(&self, name: &str) -> Result<&'m str> {
         self.attributes.str(name).ok_or_else(|| missing(name, "a string"))
     }

@@ -28,8 +28,8 @@ pub use environment::Environment;
 pub use error::{Error, Result};
 pub use function::Function;
 pub use graph::{
-    Batch, Block, BlockId, Graph, Input, InputId, Lifetime, Node, NodeId, Origin, OriginId, Role,
-    SourceOp, Value, ValueId, ValueType, Variable, VariableId,
+    Batch, Block, BlockId, Graph, Input, InputId, Interpolation, Lifetime, Node, NodeId, OpKind,
+    Origin, OriginId, Role, SourceOp, Value, ValueId, ValueType, Variable, VariableId,
 };
 pub use ops::Datum;
 pub use plan::{LiveTensor, Plan, PlanKind, Step};

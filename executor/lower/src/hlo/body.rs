@@ -8,8 +8,9 @@ use opscope_runtime::{Builder, Error, Lifetime, Reducer, Result, ValueId, ensure
 
 use super::indexing::{slice_at, with_slice_at};
 use super::terms::{TermId, Terms};
-use super::{as_tensors, as_values, control, each, mark_slow};
+use super::{as_tensors, as_values, control, each};
 use crate::lowerer::Lowerer;
+use crate::nn::mark_slow;
 use crate::options::Options;
 use crate::source::Source;
 use crate::table::{Rule, rule_of};

@@ -7,6 +7,7 @@ use opscope_runtime::{Builder, Comparison, Error, Result, ValueId};
 
 use super::common_shape;
 use super::quantized::{real_operands, stored_result};
+use crate::nn::arithmetic::conjugate;
 use crate::source::{Source, sizes_of};
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -182,15 +183,6 @@ fn total_order(b: &mut Builder, operand: ValueId) -> Result<ValueId> {
     let signs = b.with_number(ShiftRightArithmetic, bits, i64::from(integer.bits() - 1))?;
     let magnitude_if_negative = b.with_number(ShiftRightLogical, signs, 1)?;
     b.binary(Xor, bits, magnitude_if_negative)
-}
-
-pub(super) fn conjugate(b: &mut Builder, operand: ValueId) -> Result<ValueId> {
-    if !b.dtype(operand).is_complex() {
-        return Ok(operand);
-    }
-    let (real, imaginary) = (b.unary(Real, operand)?, b.unary(Imag, operand)?);
-    let negated = b.unary(Negate, imaginary)?;
-    b.binary(Complex, real, negated)
 }
 
 fn equals(b: &mut Builder, operand: ValueId, number: impl Into<Scalar>) -> Result<ValueId> {

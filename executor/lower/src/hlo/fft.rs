@@ -1,12 +1,8 @@
 //! Fourier transforms.
 
-use num_complex::Complex64;
-use opscope_ir::{DType, Tensor};
-use opscope_runtime::ops::routine;
-use opscope_runtime::{Builder, Error, Result, Unary, ValueId, ensure};
-use rustfft::{FftDirection, FftPlanner};
+use opscope_runtime::{Builder, Error, Result, ValueId};
 
-use super::elementwise::conjugate;
+use crate::nn::fourier::{Transform, fourier};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -15,68 +11,12 @@ pub(super) const OPS: Family = &[("fft", One(fft))];
 
 fn fft(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let [operand] = op.operands()?;
-    fourier(b, operand, &op.sizes("fft_length")?, op.str("fft_type")?)
-}
-
-/// Transforms the last axes. `kind` is `FFT`, `IFFT`, `RFFT` or `IRFFT`.
-pub(crate) fn fourier(
-    b: &mut Builder,
-    operand: ValueId,
-    lengths: &[usize],
-    kind: &str,
-) -> Result<ValueId> {
-    let ty = b.ty(operand);
-    let complex = if ty.dtype.real() == DType::F64 { DType::C128 } else { DType::C64 };
-    let Some((&length, outer)) = lengths.split_last().filter(|_| lengths.len() <= ty.rank()) else {
-        return Err(Error::invalid(format!("cannot transform {} axes of {ty}", lengths.len())));
+    let kind = match op.str("fft_type")? {
+        "FFT" => Transform::Forward,
+        "IFFT" => Transform::Inverse,
+        "RFFT" => Transform::Real,
+        "IRFFT" => Transform::InverseReal,
+        other => return Err(Error::invalid(format!("{other:?} is not a kind of transform"))),
     };
-    let (last, kept) = (ty.rank() - 1, if length == 0 { 0 } else { length / 2 + 1 });
-    let given = [outer, &[if kind == "IRFFT" { kept } else { length }]].concat();
-    ensure!(ty.shape.ends_with(&given), "{ty} does not fit the lengths {lengths:?}");
-    let (operand, mut outer) = (b.convert(operand, complex)?, last - outer.len()..last);
-    let (forward, inverse) = (FftDirection::Forward, FftDirection::Inverse);
-    match kind {
-        "FFT" => outer.chain([last]).try_fold(operand, |x, axis| transform(b, x, axis, forward)),
-        "IFFT" => outer.chain([last]).try_fold(operand, |x, axis| transform(b, x, axis, inverse)),
-        "RFFT" => {
-            let spectrum = transform(b, operand, last, forward)?;
-            let half = b.narrow(spectrum, last, 0, kept)?;
-            outer.try_fold(half, |x, axis| transform(b, x, axis, forward))
-        }
-        "IRFFT" => {
-            let half = outer.try_fold(operand, |x, axis| transform(b, x, axis, inverse))?;
-            let mirrored = b.narrow(half, last, 1, length - kept)?;
-            let mirrored = b.reverse(mirrored, &[last])?;
-            let mirrored = conjugate(b, mirrored)?;
-            let spectrum = b.concatenate(&[half, mirrored], last)?;
-            let signal = transform(b, spectrum, last, inverse)?;
-            b.unary(Unary::Real, signal)
-        }
-        other => Err(Error::invalid(format!("{other:?} is not a kind of transform"))),
-    }
-}
-
-/// Transforms each line along one axis. The inverse divides by the length.
-fn transform(
-    b: &mut Builder,
-    operand: ValueId,
-    axis: usize,
-    direction: FftDirection,
-) -> Result<ValueId> {
-    let last = b.rank(operand) - 1;
-    let lines = b.move_axis(operand, axis, last)?;
-    let ty = b.ty(lines);
-    if ty.count() == 0 {
-        return Ok(operand);
-    }
-    let length = ty.shape[last];
-    let scale = if direction == FftDirection::Inverse { 1.0 / length as f64 } else { 1.0 };
-    let run = routine(move |inputs| {
-        let mut numbers: Vec<Complex64> =
-            inputs[0].scalars().map(|x| x.to_complex() * scale).collect();
-        FftPlanner::new().plan_fft(length, direction).process(&mut numbers);
-        Ok(vec![Tensor::from_scalars(inputs[0].ty().clone(), numbers)])
-    });
-    let transformed = b.routine(run, &[lines], vec![ty.into()])[0];
-    b.move_axis(transformed, last, axis)
+    fourier(b, operand, &op.sizes("fft_length")?, kind)
 }

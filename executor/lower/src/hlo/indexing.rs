@@ -6,10 +6,10 @@ use opscope_runtime::{Builder, Reducer, Result, ValueId, ensure};
 
 use super::body::{Body, region, when_sized};
 use super::{
-    DimensionNumbers, as_values, common_shape, constant_sizes, control, each, length, mark_slow,
-    other_axes,
+    DimensionNumbers, as_values, common_shape, constant_sizes, control, each, length, other_axes,
 };
 use crate::lowerer::Lowerer;
+use crate::nn::mark_slow;
 use crate::source::{Source, axis_of};
 use crate::table::Family;
 use crate::table::Rule::{General, One};

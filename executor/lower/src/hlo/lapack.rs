@@ -7,7 +7,7 @@ use opscope_runtime::{Builder, Result, ValueId, ensure};
 
 use super::custom_call::backend_options;
 use super::length;
-use super::linear_algebra::{Batch, Matrix, TriangularSystem, cholesky_factor, quotient};
+use crate::nn::linear_algebra::{Batch, Matrix, TriangularSystem, cholesky_factor, quotient};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::{Many, One};

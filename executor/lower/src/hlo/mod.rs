@@ -144,8 +144,3 @@ fn as_values(tensors: Vec<ValueId>) -> Vec<Value> {
 fn as_tensors(values: &[Value]) -> Result<Vec<ValueId>> {
     values.iter().map(Value::tensor).collect()
 }
-
-/// Says that the present op takes a general path, which a production runtime would beat.
-pub(crate) fn mark_slow(b: &mut Builder) {
-    b.origin_mut(b.origin()).is_slow = true;
-}

@@ -6,8 +6,9 @@ use opscope_runtime::{Binary, Builder, Comparison, Reducer, Result, ValueId, ens
 
 use super::body::{Body, region, when_sized};
 use super::terms::{Term, Terms};
-use super::{as_values, common_shape, each, mark_slow, other_axes};
+use super::{as_values, common_shape, each, other_axes};
 use crate::lowerer::Lowerer;
+use crate::nn::mark_slow;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;

@@ -9,10 +9,12 @@ use opscope_ir::{DType, Tensor, TensorType, Type};
 use opscope_runtime::ops::{ArgSort, Distribution, Order, OutOfRange, Scan};
 use opscope_runtime::{Binary, Builder, Error, Lifetime, Reducer, Result, Unary, ValueId, ensure};
 
-use super::ops::arguments::{declared_dtype, dimensions, index_dtype, shape_operand, size_operand};
-use super::ops::reduce::first_extreme;
+use super::ops::arguments::{declared_dtype, index_dtype};
 use crate::algebra::formula;
+use crate::common::operands::{shape_operand, size_operand};
 use crate::lowerer::Lowerer;
+use crate::nn::dimensions;
+use crate::nn::reduce::first_extreme;
 use crate::source::Source;
 use crate::table::Rule::{General, Many, One};
 use crate::table::{Family, Rule};

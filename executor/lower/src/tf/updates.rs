@@ -5,10 +5,11 @@ use opscope_runtime::Result;
 use opscope_runtime::ops::{Indexing, OutOfRange};
 
 use super::batches::in_batches;
-use super::ops::gather::Update::{self, Combine, Divide, Replace, Subtract};
-use super::ops::gather::{scatter, update_nd, update_rows};
+use super::ops::gather::update_nd;
 use super::ops::slice::strided_slice_update;
 use crate::lowerer::Lowerer;
+use crate::nn::gather::Update::{Combine, Divide, Replace, Subtract};
+use crate::nn::gather::{Update, scatter, update_rows};
 use crate::source::Source;
 use crate::table::Rule::{General, One};
 use crate::table::{Family, Rule};

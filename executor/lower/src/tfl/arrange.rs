@@ -4,14 +4,18 @@ use opscope_ir::{Attribute, Type};
 use opscope_runtime::ops::{OutOfRange, Padding};
 use opscope_runtime::{Builder, Result, ValueId, ensure};
 
-use super::activation::Activation;
+use super::activation::fused_activation;
 use super::borrowed::tensorflow;
-use super::quantized::{Stored, finish, like_result};
-use crate::hlo::quantized::parameters;
-use crate::source::{Source, axis_of, size_of, sizes_of};
+use super::quantized::{finish, like_result, stored_operand};
+use crate::nn;
+use crate::nn::activation::Activation;
+use crate::nn::arrange::reshape_inferring;
+use crate::nn::gather::batch_axes;
+use crate::nn::quantization::{Affine, Stored, centred};
+use crate::source::{Source, axis_of, sizes_of};
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
-use crate::tf::ops::{gather, shape, slice};
+use crate::tf::ops::slice;
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[
@@ -28,10 +32,10 @@ pub(super) const OPS: Family = &[
 
 fn concatenation(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let axis = axis_of(op.int("axis")?, b.rank(op.input(0)?))?;
-    let parts = (0..op.inputs.len()).map(|index| like_result(b, op, Stored::operand(op, index)?));
+    let parts = (0..op.inputs.len()).map(|index| like_result(b, op, stored_operand(op, index)?));
     let parts = parts.collect::<Result<Vec<_>>>()?;
     let joined = b.concatenate(&parts, axis)?;
-    if Activation::of(op)? == Activation::NONE {
+    if fused_activation(op)? == Activation::NONE {
         return Ok(joined);
     }
     let real = Stored { value: joined, scheme: op.result_type(0).quantization() }.real(b)?;
@@ -49,7 +53,7 @@ fn dilate(b: &mut Builder, op: &Source) -> Result<ValueId> {
 
 /// Only the rows that are looked up are dequantized, each by its own scale if it has one.
 fn embedding_lookup(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let (ids, table) = (op.input(0)?, Stored::operand(op, 1)?);
+    let (ids, table) = (op.input(0)?, stored_operand(op, 1)?);
     let rows = b.take(table.value, ids, 0, OutOfRange::Fail)?;
     let Some(scheme) = table.scheme.filter(|_| op.result_type(0).quantization().is_none()) else {
         return Ok(rows);
@@ -59,20 +63,16 @@ fn embedding_lookup(b: &mut Builder, op: &Source) -> Result<ValueId> {
     }
     let mut column = vec![1; b.rank(table.value)];
     column[0] = b.shape(table.value)[0];
-    let [scales, zeros] =
-        parameters(b, scheme, &column)?.map(|all| b.take(all, ids, 0, OutOfRange::Fail));
-    let steps = b.convert(rows, scheme.expressed)?;
-    let steps = b.subtract(steps, zeros?)?;
+    let all = Affine::of(b, scheme, &column)?;
+    let [scales, zeros] = [all.scales, all.zeros].map(|all| b.take(all, ids, 0, OutOfRange::Fail));
+    let steps = centred(b, [rows, zeros?], scheme.expressed)?;
     b.multiply(steps, scales?)
 }
 
 fn gather(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let [params, indices] = op.operands()?;
-    let batch_axes = match op.attributes.int("batch_dims").unwrap_or(0) {
-        from_end @ ..0 => size_of(from_end + b.rank(indices) as i64)?,
-        count => size_of(count)?,
-    };
-    gather::gather(b, [params, indices], axis_of(op.int("axis")?, b.rank(params))?, batch_axes)
+    let batch_axes = batch_axes(b, indices, op.attributes.int("batch_dims").unwrap_or(0))?;
+    nn::gather::gather(b, [params, indices], axis_of(op.int("axis")?, b.rank(params))?, batch_axes)
 }
 
 fn padded_suppression(b: &mut Builder, op: &Source, name: &str) -> Result<Vec<ValueId>> {
@@ -82,7 +82,7 @@ fn padded_suppression(b: &mut Builder, op: &Source, name: &str) -> Result<Vec<Va
 
 /// Pads with what stands for zero.
 fn pad(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let (x, mut filled) = (Stored::operand(op, 0)?, op.clone());
+    let (x, mut filled) = (stored_operand(op, 0)?, op.clone());
     let zero = b.like(x.value, x.zero());
     filled.inputs.push(Value::Tensor(zero));
     filled.input_types.push(Type::Unknown);
@@ -97,7 +97,7 @@ fn reshape(b: &mut Builder, op: &Source) -> Result<ValueId> {
     }
     match op.attributes.ints("new_shape").unwrap_or_default()[..] {
         [0] if b.ty(x).count() == 1 => b.reshape(x, &[]),
-        ref sizes => shape::reshape_inferring(b, x, sizes),
+        ref sizes => reshape_inferring(b, x, sizes),
     }
 }
 

@@ -3,13 +3,14 @@
 use opscope_runtime::ops::WindowAxis;
 use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
-use super::weighted::Weighted;
+use super::quantized::weighted_operands;
+use crate::nn::convolution::{convolve, convolve_transposed};
+use crate::nn::dimensions;
+use crate::nn::weighted::Weighted;
+use crate::nn::window::{Edges, Sliding};
 use crate::source::{Source, size_of, sizes_of};
 use crate::table::Family;
 use crate::table::Rule::One;
-use crate::tf::ops::arguments::dimensions;
-use crate::tf::ops::convolution::{convolve, convolve_transposed};
-use crate::tf::ops::window::{Edges, Layout, Sliding};
 
 pub(super) const OPS: Family = &[
     ("conv_2d", One(conv_2d)),
@@ -29,7 +30,11 @@ fn sliding(op: &Source, axes: &str) -> Result<Sliding> {
             .map(|axis| op.size(&format!("stride_{axis}")))
             .collect::<Result<_>>()?,
         dilations: axes.chars().map(dilation).collect::<Result<_>>()?,
-        edges: Edges::of(op, Layout::ChannelsLast)?,
+        edges: match op.str("padding")? {
+            "SAME" => Edges::Same,
+            "VALID" => Edges::Valid,
+            other => return Err(Error::invalid(format!("{other:?} is not a kind of padding"))),
+        },
     })
 }
 
@@ -40,14 +45,14 @@ pub(super) fn window(b: &Builder, op: &Source, sizes: [usize; 2]) -> Result<[Win
 }
 
 fn conv_2d(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let weighted = Weighted::of(b, op, [0, 1, 2])?.require_scales_along(0)?;
+    let weighted = weighted_operands(b, op, [0, 1, 2])?.require_scales_along(0)?;
     // LiteRT gives a float input a zero point only if the weights have a scale for each feature.
     let is_asymmetric = weighted.filter.scheme.is_some_and(|scheme| scheme.axis.is_some());
     grouped(b, op, Weighted { is_asymmetric, ..weighted })
 }
 
 fn depthwise_conv_2d(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let weighted = Weighted::of(b, op, [0, 1, 2])?.require_scales_along(3)?;
+    let weighted = weighted_operands(b, op, [0, 1, 2])?.require_scales_along(3)?;
     let filter = weighted.filter.with(b.permute(weighted.filter.value, &[3, 1, 2, 0])?);
     grouped(b, op, Weighted { filter, is_asymmetric: true, ..weighted })
 }
@@ -67,7 +72,7 @@ fn grouped(b: &mut Builder, op: &Source, weighted: Weighted) -> Result<ValueId> 
 
 fn transpose_conv(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let (shape, sliding) = (sizes_of(&op.constant_ints(b, 0)?)?, sliding(op, "hw")?);
-    let weighted = Weighted::of(b, op, [2, 1, 3])?.require_scales_along(0)?;
+    let weighted = weighted_operands(b, op, [2, 1, 3])?.require_scales_along(0)?;
     Weighted { is_asymmetric: true, ..weighted }.on_floats(b, |b, [input, filter]| {
         let filter = b.permute(filter, &[1, 2, 0, 3])?;
         convolve_transposed(b, [input, filter], &shape, &sliding)
@@ -76,7 +81,7 @@ fn transpose_conv(b: &mut Builder, op: &Source) -> Result<ValueId> {
 
 /// In three dimensions, filters are laid out as TensorFlow's.
 fn volumetric<'a>(b: &Builder, op: &'a Source, operands: [usize; 3]) -> Result<Weighted<'a>> {
-    let weighted = Weighted::of(b, op, operands)?;
+    let weighted = weighted_operands(b, op, operands)?;
     match weighted.filter.scheme {
         None => Ok(weighted),
         Some(_) => Err(Error::unsupported("quantized weights in three dimensions")),

@@ -14,7 +14,6 @@ mod product;
 mod quantized;
 mod recurrent;
 mod state;
-mod weighted;
 
 use opscope_ir::{Domain, Op};
 

@@ -3,10 +3,11 @@
 use opscope_runtime::ops::{Op, Pool, Pooling, QuantizedPool};
 use opscope_runtime::{Builder, Reducer, Result, Unary, ValueId};
 
-use super::activation::Activation;
+use super::activation::fused_activation;
 use super::convolution::window;
-use super::quantized::{Stored, finish, real_operand};
+use super::quantized::{finish, real_operand, stored_operand};
 use crate::algebra::formula;
+use crate::nn::activation::Activation;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -22,7 +23,7 @@ fn sizes(op: &Source) -> Result<[usize; 2]> {
 }
 
 fn pool(b: &mut Builder, op: &Source, pooling: Pooling) -> Result<ValueId> {
-    let (input, window) = (Stored::operand(op, 0)?, window(b, op, sizes(op)?)?);
+    let (input, window) = (stored_operand(op, 0)?, window(b, op, sizes(op)?)?);
     if input.as_bytes().is_none() {
         let real = input.real(b)?;
         let pooled = b.pool(Pool { pooling, window: window.to_vec() }, real)?;
@@ -30,7 +31,8 @@ fn pool(b: &mut Builder, op: &Source, pooling: Pooling) -> Result<ValueId> {
     }
     let pool = QuantizedPool { window, is_average: pooling == Pooling::Average };
     let pooled = b.compute(Op::QuantizedPool(pool), &[input.value])?;
-    if Activation::of(op)? == Activation::NONE && input.scheme == op.result_type(0).quantization() {
+    if fused_activation(op)? == Activation::NONE && input.scheme == op.result_type(0).quantization()
+    {
         return Ok(pooled);
     }
     let real = input.with(pooled).real(b)?;

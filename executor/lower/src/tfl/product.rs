@@ -1,16 +1,15 @@
 //! Matrix products.
 
 use opscope_ir::{DType, element_count};
-use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
+use opscope_runtime::{Builder, Error, OpKind, Result, ValueId, ensure};
 
-use super::quantized::finish;
-use super::weighted::Weighted;
-use crate::hlo::mark_slow;
+use super::quantized::{finish, weighted_operands};
+use crate::nn::product::transposed_if;
+use crate::nn::weighted::Weighted;
+use crate::nn::{dimensions, mark_slow};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
-use crate::tf::ops::arguments::dimensions;
-use crate::tf::ops::product::transposed_if;
 
 pub(super) const OPS: Family =
     &[("batch_matmul", One(batch_matmul)), ("fully_connected", One(fully_connected))];
@@ -21,7 +20,7 @@ fn fully_connected(b: &mut Builder, op: &Source) -> Result<ValueId> {
     {
         return Err(Error::unsupported(format!("weights in the format {format:?}")));
     }
-    let weighted = Weighted::of(b, op, [0, 1, 2])?.require_scales_along(0)?;
+    let weighted = weighted_operands(b, op, [0, 1, 2])?.require_scales_along(0)?;
     let (input, [features, depth]) =
         (b.ty(weighted.input.value), dimensions(b, weighted.filter.value)?);
     ensure!(
@@ -40,7 +39,8 @@ fn fully_connected(b: &mut Builder, op: &Source) -> Result<ValueId> {
 }
 
 fn batch_matmul(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let weighted = Weighted::of(b, op, [0, 1, 2])?;
+    b.describe(OpKind::MatMul { is_batched: true });
+    let weighted = weighted_operands(b, op, [0, 1, 2])?;
     let (left, right) = (weighted.input, weighted.filter);
     let (rank, is_adjoint) = (b.rank(right.value), op.flag("adj_y"));
     let is_one_matrix = rank >= 2 && element_count(&b.shape(right.value)[..rank - 2]) == 1;

@@ -1,10 +1,11 @@
 //! Between stored integers and the real numbers that they stand for.
 
-use opscope_ir::{DType, Quantization, Type};
+use opscope_ir::{Quantization, Type};
 use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
-use super::activation::Activation;
-use crate::hlo::quantized::{dequantize, quantize};
+use super::activation::fused_activation;
+use crate::nn::quantization::{Stored, stored_as};
+use crate::nn::weighted::Weighted;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -17,80 +18,39 @@ pub(super) const OPS: Family = &[
     ("quantize", One(convert)),
 ];
 
-/// A tensor as it is stored.
-#[derive(Clone, Copy)]
-pub(super) struct Stored<'a> {
-    pub value: ValueId,
-    pub scheme: Option<&'a Quantization>,
+pub(super) fn stored_operand<'a>(op: &'a Source, index: usize) -> Result<Stored<'a>> {
+    let scheme = op.input_types.get(index).and_then(Type::quantization);
+    if let Some(Quantization { scales, zero_points, .. }) = scheme {
+        ensure!(
+            !scales.is_empty() && scales.len() == zero_points.len(),
+            "operand {index} has no scale"
+        );
+    }
+    Ok(Stored { value: op.input(index)?, scheme })
 }
 
-impl<'a> Stored<'a> {
-    pub fn plain(value: ValueId) -> Stored<'a> {
-        Stored { value, scheme: None }
-    }
-
-    pub fn operand(op: &'a Source, index: usize) -> Result<Stored<'a>> {
-        let scheme = op.input_types.get(index).and_then(Type::quantization);
-        if let Some(Quantization { scales, zero_points, .. }) = scheme {
-            ensure!(
-                !scales.is_empty() && scales.len() == zero_points.len(),
-                "operand {index} has no scale"
-            );
+/// An operand that may be left out, or be empty.
+pub(super) fn optional_operand<'a>(
+    b: &Builder,
+    op: &'a Source,
+    index: usize,
+) -> Result<Option<Stored<'a>>> {
+    match op.inputs.get(index) {
+        None | Some(Value::Token) => Ok(None),
+        Some(_) => {
+            Ok(Some(stored_operand(op, index)?).filter(|operand| b.ty(operand.value).count() > 0))
         }
-        Ok(Stored { value: op.input(index)?, scheme })
-    }
-
-    /// An operand that may be left out, or be empty.
-    pub fn optional(b: &Builder, op: &'a Source, index: usize) -> Result<Option<Stored<'a>>> {
-        match op.inputs.get(index) {
-            None | Some(Value::Token) => Ok(None),
-            Some(_) => {
-                Ok(Some(Stored::operand(op, index)?)
-                    .filter(|operand| b.ty(operand.value).count() > 0))
-            }
-        }
-    }
-
-    /// The same elements, rearranged.
-    pub fn with(self, value: ValueId) -> Stored<'a> {
-        Stored { value, ..self }
-    }
-
-    /// What stands for zero.
-    pub fn zero(self) -> i64 {
-        self.scheme.map_or(0, |scheme| scheme.zero_points[0])
-    }
-
-    pub fn real(self, b: &mut Builder) -> Result<ValueId> {
-        self.scheme.map_or(Ok(self.value), |scheme| dequantize(b, self.value, scheme))
-    }
-
-    /// The scale and the zero point, if all elements share them and take a byte each.
-    pub fn as_bytes(self) -> Option<(f64, i64)> {
-        byte_parameters(self.scheme?)
-    }
-}
-
-pub(super) fn byte_parameters(scheme: &Quantization) -> Option<(f64, i64)> {
-    match (scheme.storage, &scheme.scales[..], &scheme.zero_points[..]) {
-        (DType::I8 | DType::U8, &[scale], &[zero]) => Some((scale, zero)),
-        _ => None,
     }
 }
 
 pub(super) fn real_operand(b: &mut Builder, op: &Source, index: usize) -> Result<ValueId> {
-    Stored::operand(op, index)?.real(b)
-}
-
-/// Real numbers as a tensor of this type stores them.
-pub(super) fn stored_as(b: &mut Builder, real: ValueId, ty: &Type) -> Result<ValueId> {
-    ty.quantization().map_or(Ok(real), |scheme| quantize(b, real, scheme))
+    stored_operand(op, index)?.real(b)
 }
 
 /// Applies the op's fused activation, and stores its result.
 pub(super) fn finish(b: &mut Builder, op: &Source, real: ValueId) -> Result<ValueId> {
-    let activated = Activation::of(op)?.apply(b, real)?;
-    stored_as(b, activated, op.result_type(0))
+    let activated = fused_activation(op)?.apply(b, real)?;
+    stored_as(b, activated, op.result_type(0).quantization())
 }
 
 /// An operand as the op's result stores its elements.
@@ -99,13 +59,13 @@ pub(super) fn like_result(b: &mut Builder, op: &Source, operand: Stored) -> Resu
         return Ok(operand.value);
     }
     let real = operand.real(b)?;
-    let stored = stored_as(b, real, op.result_type(0))?;
+    let stored = stored_as(b, real, op.result_type(0).quantization())?;
     op.result_type(0).dtype().map_or(Ok(stored), |dtype| b.convert(stored, dtype))
 }
 
 fn convert(b: &mut Builder, op: &Source) -> Result<ValueId> {
     b.origin_mut(b.origin()).unpacks_weights = true;
-    let operand = Stored::operand(op, 0)?;
+    let operand = stored_operand(op, 0)?;
     if operand.scheme.is_none() && b.dtype(operand.value).is_integer() {
         return Err(Error::invalid("its operand is of integers without a scale"));
     }
@@ -113,4 +73,20 @@ fn convert(b: &mut Builder, op: &Source) -> Result<ValueId> {
         (None, None) => b.convert(operand.value, op.result_dtype(0)?),
         _ => like_result(b, op, operand),
     }
+}
+
+/// From the op's operands with these indices.
+pub(super) fn weighted_operands<'a>(
+    b: &Builder,
+    op: &'a Source,
+    [input, filter, bias]: [usize; 3],
+) -> Result<Weighted<'a>> {
+    Ok(Weighted {
+        input: stored_operand(op, input)?,
+        filter: stored_operand(op, filter)?,
+        bias: optional_operand(b, op, bias)?,
+        activation: fused_activation(op)?,
+        result: op.result_type(0).quantization(),
+        is_asymmetric: op.flag("asymmetric_quantize_inputs"),
+    })
 }

@@ -1,19 +1,20 @@
 //! What the fused recurrent operators share, and the plain RNN and SVDF.
 
-use opscope_ir::{DType, TensorType, Type};
-use opscope_runtime::ops::{Indexing, OutOfRange};
-use opscope_runtime::{Binary, Builder, Comparison, Result, ValueId, ensure};
+use opscope_runtime::{Builder, OpKind, Result, ValueId};
 
-use super::activation::Activation;
-use super::quantized::{Stored, like_result, real_operand, stored_as};
+use super::activation::fused_activation;
+use super::quantized::{like_result, optional_operand, real_operand, stored_operand};
 use super::state::variable_tensor;
-use super::weighted::Weighted;
-use crate::algebra::formula;
+use crate::common::sequence::{Sequence, over_time};
 use crate::lowerer::Lowerer;
+use crate::nn::activation::Activation;
+use crate::nn::dimensions;
+use crate::nn::quantization::{Stored, stored_as};
+use crate::nn::recurrent::{recall, remember, rnn_step};
+use crate::nn::weighted::Weighted;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;
-use crate::tf::ops::arguments::dimensions;
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[
@@ -49,13 +50,13 @@ pub(super) fn times(
     weights: usize,
 ) -> Result<ValueId> {
     let (filter, is_asymmetric) =
-        (Stored::operand(op, weights)?, op.flag("asymmetric_quantize_inputs"));
+        (stored_operand(op, weights)?, op.flag("asymmetric_quantize_inputs"));
     let weighted = Weighted {
         input,
         filter,
         bias: None,
         activation: Activation::NONE,
-        result: &Type::Unknown,
+        result: None,
         is_asymmetric,
     };
     weighted.require_scales_along(0)?.multiply(b)
@@ -68,6 +69,7 @@ fn with_states<'m>(
     cell: &dyn Cell,
     lower: impl FnOnce(&mut Lowerer<'m>, Vec<ValueId>) -> Result<(Vec<ValueId>, ValueId)>,
 ) -> Result<ValueId> {
+    lowerer.b.describe(OpKind::Recurrent);
     let (mut variables, mut states) = (Vec::new(), Vec::new());
     for index in cell.states() {
         let variable = variable_tensor(lowerer, op, index)?;
@@ -117,7 +119,7 @@ pub(super) fn both_ways<'m>(
     cells: [&dyn Cell; 2],
     auxiliary_input: usize,
 ) -> Result<Vec<Value>> {
-    if Stored::optional(&lowerer.b, op, auxiliary_input)?.is_some() {
+    if optional_operand(&lowerer.b, op, auxiliary_input)?.is_some() {
         return Err(opscope_runtime::Error::unsupported("an auxiliary input"));
     }
     let mut outputs = Vec::new();
@@ -132,59 +134,17 @@ pub(super) fn both_ways<'m>(
     Ok(outputs.into_iter().map(Value::Tensor).collect())
 }
 
-/// Loops over time. The cell has an origin of its own, so that its cost counts once for each step.
 fn sequence<'m>(
     lowerer: &mut Lowerer<'m>,
     op: &Source<'m>,
     cell: &dyn Cell,
-    mut states: Vec<ValueId>,
+    states: Vec<ValueId>,
     is_backward: bool,
 ) -> Result<(Vec<ValueId>, ValueId)> {
-    let (b, inputs, time) = (&mut lowerer.b, op.input(0)?, usize::from(!op.flag("time_major")));
-    let mut shape = dimensions::<3>(b, inputs)?;
-    let (steps, batch) = (shape[time], shape[1 - time]);
-    for state in &mut states {
-        *state = b.reshape(*state, &[batch, b.ty(*state).count() / batch.max(1)])?;
-    }
-    shape[2] = b.shape(states[0])[1];
-    let outputs = b.splat(TensorType::new(op.result_dtype(0)?, shape), 0);
-    let initial =
-        [b.scalar(DType::I64, 0), outputs].into_iter().chain(states).map(Value::Tensor).collect();
-
-    let mut condition = |lowerer: &mut Lowerer<'m>, carried: Vec<Value>| {
-        let limit = lowerer.b.scalar(DType::I64, steps as u64);
-        lowerer.b.compare(Comparison::Less, carried[0].tensor()?, limit).map(Value::Tensor)
-    };
-    let one_step = Source { result_types: Vec::new(), ..op.clone() };
-    let mut failure = None;
-    let last = lowerer.repeat(initial, &mut condition, &mut |lowerer, carried| {
-        lowerer.as_origin(&one_step, |lowerer| {
-            let (b, tensors) =
-                (&mut lowerer.b, carried.iter().map(Value::tensor).collect::<Result<Vec<_>>>()?);
-            let (count, outputs) = (tensors[0], tensors[1]);
-            let index = if is_backward {
-                formula(b, [count], |[count]| steps as f64 - 1.0 - count)?
-            } else {
-                count
-            };
-            let input = b.take(inputs, index, time, OutOfRange::Clamp)?;
-            let stepped = cell.step(b, op, input, &tensors[2..]);
-            let Ok((states, output)) = stepped.map_err(|error| failure = Some(error)) else {
-                return Ok(carried);
-            };
-            let (output, place) = (
-                b.expand(output, time)?,
-                Indexing::elements(&shape, vec![time], OutOfRange::Clamp),
-            );
-            let next = [
-                b.with_number(Binary::Add, count, 1)?,
-                b.scatter([outputs, output], &[index], place, None)?,
-            ];
-            Ok(next.into_iter().chain(states).map(Value::Tensor).collect())
-        })
-    });
-    let last = failure.map_or(last, Err)?.iter().map(Value::tensor).collect::<Result<Vec<_>>>()?;
-    Ok((last[2..].to_vec(), last[1]))
+    let (inputs, time) = (op.input(0)?, usize::from(!op.flag("time_major")));
+    let sequence =
+        Sequence { inputs, time, is_backward, states, output_dtype: op.result_dtype(0)? };
+    over_time(lowerer, op, sequence, &|b, [_, input], states| cell.step(b, op, input, states))
 }
 
 /// The index of its first operand: weights, recurrent weights, bias and state follow one another.
@@ -203,16 +163,14 @@ impl Cell for Rnn {
         states: &[ValueId],
     ) -> Result<(Vec<ValueId>, ValueId)> {
         let (input, state) =
-            (Stored::operand(op, 0)?.with(input), Stored::operand(op, self.0 + 3)?.with(states[0]));
+            (stored_operand(op, 0)?.with(input), stored_operand(op, self.0 + 3)?.with(states[0]));
         let terms = [
             times(b, op, input, self.0)?,
             times(b, op, state, self.0 + 1)?,
             real_operand(b, op, self.0 + 2)?,
         ];
-        let activation = Activation::of(op)?;
-        let next =
-            formula(b, terms, |[fed, recurrent, bias]| activation.on(fed + recurrent + bias))?;
-        let next = stored_as(b, next, &op.input_types[self.0 + 3])?;
+        let next = rnn_step(b, terms, fused_activation(op)?)?;
+        let next = stored_as(b, next, op.input_types[self.0 + 3].quantization())?;
         Ok((vec![next], like_result(b, op, state.with(next))?))
     }
 }
@@ -232,29 +190,14 @@ impl Cell for Svdf {
         input: ValueId,
         states: &[ValueId],
     ) -> Result<(Vec<ValueId>, ValueId)> {
-        let (newest, over_time) =
-            (times(b, op, Stored::operand(op, 0)?.with(input), 1)?, real_operand(b, op, 2)?);
-        let ([batch, filters], [_, memory], rank) =
-            (dimensions(b, newest)?, dimensions(b, over_time)?, op.size("rank")?);
-        ensure!(
-            memory > 0 && rank > 0 && filters.is_multiple_of(rank),
-            "{filters} filters cannot have rank {rank}"
-        );
-        let (past, newest) = (
-            b.reshape(states[0], &[batch, filters, memory])?,
-            stored_as(b, newest, &op.input_types[4])?,
-        );
-        let parts = [b.narrow(past, 2, 1, memory - 1)?, b.expand(newest, 2)?];
-        let state = b.concatenate(&parts, 2)?;
-
-        let (recent, units) = (Stored::operand(op, 4)?.with(state).real(b)?, filters / rank);
-        let mut sums = formula(b, [recent, over_time], |[recent, weights]| {
-            (recent * weights)
-                .reshape(&[batch, units, rank * memory])
-                .sum(&[2])
-                .reshape(&[batch, units])
-        })?;
-        if let Some(bias) = Stored::optional(b, op, 3)? {
+        let (newest, weights) =
+            (times(b, op, stored_operand(op, 0)?.with(input), 1)?, real_operand(b, op, 2)?);
+        let (newest, [_, steps]) =
+            (stored_as(b, newest, op.input_types[4].quantization())?, dimensions(b, weights)?);
+        let state = remember(b, [states[0], newest], steps)?;
+        let memory = stored_operand(op, 4)?.with(state).real(b)?;
+        let mut sums = recall(b, [memory, weights], op.size("rank")?)?;
+        if let Some(bias) = optional_operand(b, op, 3)? {
             let bias = bias.real(b)?;
             sums = b.add(sums, bias)?;
         }
@@ -262,9 +205,9 @@ impl Cell for Svdf {
         let activation = if op.result_type(0).quantization().is_some() {
             Activation::NONE
         } else {
-            Activation::of(op)?
+            fused_activation(op)?
         };
         let output = activation.apply(b, sums)?;
-        Ok((vec![state], stored_as(b, output, op.result_type(0))?))
+        Ok((vec![state], stored_as(b, output, op.result_type(0).quantization())?))
     }
 }

@@ -4,7 +4,7 @@ use opscope_ir::{Tensor, Type};
 use opscope_runtime::{Error, Result};
 
 use super::borrowed::tensorflow;
-use super::quantized::Stored;
+use super::quantized::stored_operand;
 use crate::lowerer::Lowerer;
 use crate::resource::Resource;
 use crate::source::Source;
@@ -35,7 +35,7 @@ pub(super) fn variable_tensor(
     op: &Source,
     index: usize,
 ) -> Result<Option<Value>> {
-    let state = Stored::operand(op, index)?;
+    let state = stored_operand(op, index)?;
     let producer = op.op().operands.get(index).and_then(|&operand| op.module[operand].producer);
     let Some(constant) = producer.filter(|&id| op.module[id].short_name().ends_with("const"))
     else {

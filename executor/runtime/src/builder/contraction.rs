@@ -2,7 +2,7 @@
 
 use super::{Builder, broadcast_shape};
 use crate::ops::{Contraction, Convolution, Epilogue, Op, Pool, PoolGradient};
-use crate::{Result, ValueId, ensure};
+use crate::{OpKind, Result, ValueId, ensure};
 
 /// The part that one operand's axes play in a general product.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,7 @@ impl Builder {
             "the operands have different numbers of batch or contracted axes"
         );
         let (batch_axes, depth_axes) = (left.batch.len(), left.depth.len());
+        self.describe(OpKind::MatMul { is_batched: batch_axes > 0 });
         let left_order = [left.batch, &left.free(self.rank(left.operand)), left.depth].concat();
         let right_order =
             [right.batch, right.depth, &right.free(self.rank(right.operand))].concat();
@@ -66,10 +67,17 @@ impl Builder {
         convolution: Convolution,
         operands: [ValueId; 2],
     ) -> Result<ValueId> {
+        let Convolution { direction, groups, .. } = convolution;
+        self.describe(OpKind::Convolution {
+            direction,
+            window: convolution.window.clone(),
+            groups,
+        });
         self.widened(&operands, |b, wide| b.compute(Op::Convolution(convolution), wide))
     }
 
     pub fn pool(&mut self, pool: Pool, input: ValueId) -> Result<ValueId> {
+        self.describe(OpKind::Pool(pool.clone()));
         self.widened(&[input], |b, wide| b.compute(Op::Pool(pool), wide))
     }
 

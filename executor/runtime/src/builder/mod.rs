@@ -16,7 +16,7 @@ pub use state::Checkpoint;
 
 use crate::fold::Folder;
 use crate::ops::{Op, Routine};
-use crate::{BlockId, Error, Graph, Origin, OriginId, Result, ValueId, ValueType, ensure};
+use crate::{BlockId, Error, Graph, OpKind, Origin, OriginId, Result, ValueId, ValueType, ensure};
 
 pub struct Builder {
     graph: Graph,
@@ -75,6 +75,14 @@ impl Builder {
 
     pub fn origin_mut(&mut self, origin: OriginId) -> &mut Origin {
         &mut self.graph.origins[origin]
+    }
+
+    /// Records what the present op is, unless that is known already. So a function that is built of
+    /// others says its kind before it calls them.
+    pub fn describe(&mut self, kind: OpKind) {
+        if self.origin != OriginId::INTERNAL {
+            self.graph.origins[self.origin].kind.get_or_insert(kind);
+        }
     }
 
     pub fn constant(&mut self, tensor: Tensor) -> ValueId {

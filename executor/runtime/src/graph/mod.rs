@@ -4,6 +4,7 @@
 //! own or an enclosing block. Values leave a loop or a branch only through variables, so there is
 //! one mechanism for all state: weights that train, loop counters and the results of a case.
 
+mod kind;
 mod origin;
 mod prune;
 mod trips;
@@ -13,6 +14,7 @@ use std::ops::{Index, IndexMut};
 use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
 use opscope_ir::{DType, Name, Tensor, TensorType};
 
+pub use kind::{Interpolation, OpKind};
 pub use origin::{Batch, Origin, OriginId, SourceOp};
 
 use crate::ops::Op;

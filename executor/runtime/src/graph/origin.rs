@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cranelift_entity::entity_impl;
 use opscope_ir::{Module, Name, OpId};
 
-use super::{BlockId, ValueId};
+use super::{BlockId, OpKind, ValueId};
 use crate::RewriteKind;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,6 +37,7 @@ impl fmt::Debug for SourceOp {
 pub struct Origin {
     /// The op type that users know: `tf.Conv2D`, or the TensorFlow op inside an `executeop`.
     pub op: Name,
+    pub kind: Option<OpKind>,
     pub source: Option<SourceOp>,
     /// The function that holds the op.
     pub function: Name,
@@ -78,6 +79,7 @@ impl Origin {
     pub fn new(op: Name, block: BlockId) -> Origin {
         Origin {
             op,
+            kind: None,
             source: None,
             function: Name::default(),
             caller: None,

@@ -4,39 +4,39 @@ use opscope_ir::DType;
 use opscope_runtime::ops::{Indexing, OutOfRange};
 use opscope_runtime::{Builder, Comparison, Reducer, Result, Unary, ValueId, ensure};
 
-use super::arguments::{dimensions, last_axis, positions};
 use crate::algebra::{Algebra, Term, formula};
+use crate::nn::activation::{
+    Activation, SELU_SCALE, SELU_SCALED_ALPHA, log_softmax, shifted, softmax,
+};
+use crate::nn::{dimensions, last_axis, positions};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
 
 pub(super) const OPS: Family = &[
-    ("Elu", One(|b, op| formula(b, op.operands()?, |[x]| elu(x)))),
+    ("Elu", One(|b, op| Activation::ELU.lower(b, op.input(0)?))),
     ("EluGrad", One(|b, op| gradient(b, op, |dy, y| y.below(0.0).select(dy * (y + 1.0), dy)))),
     ("L2Loss", One(l2_loss)),
-    ("LeakyRelu", One(|b, op| formula(b, op.operands()?, |[x]| leaky_relu(x, slope(op))))),
+    ("LeakyRelu", One(|b, op| Activation::LeakyRelu { slope: slope(op) }.lower(b, op.input(0)?))),
     ("LeakyReluGrad", One(leaky_relu_grad)),
-    ("LogSoftmax", One(|b, op| log_softmax(b, op.input(0)?))),
-    ("Relu", One(|b, op| formula(b, op.operands()?, |[x]| x.max(0.0)))),
-    ("Relu6", One(|b, op| formula(b, op.operands()?, |[x]| x.clamp(0.0, 6.0)))),
+    ("LogSoftmax", One(|b, op| log_softmax(b, op.input(0)?, last_axis(b, op.input(0)?)?))),
+    ("Relu", One(|b, op| Activation::RELU.lower(b, op.input(0)?))),
+    ("Relu6", One(|b, op| Activation::RELU6.lower(b, op.input(0)?))),
     (
         "Relu6Grad",
         One(|b, op| gradient(b, op, |dy, x| (x.above(0.0) & x.below(6.0)).select(dy, 0.0))),
     ),
     ("ReluGrad", One(|b, op| gradient(b, op, |dy, x| x.above(0.0).select(dy, 0.0)))),
-    ("Selu", One(selu)),
+    ("Selu", One(|b, op| Activation::SELU.lower(b, op.input(0)?))),
     ("SeluGrad", One(selu_grad)),
-    ("Softmax", One(|b, op| softmax(b, op.input(0)?, 1.0))),
+    ("Softmax", One(|b, op| softmax(b, op.input(0)?, last_axis(b, op.input(0)?)?, 1.0))),
     ("SoftmaxCrossEntropyWithLogits", Many(softmax_cross_entropy)),
-    ("Softplus", One(softplus)),
+    ("Softplus", One(|b, op| Activation::Softplus.lower(b, op.input(0)?))),
     ("SoftplusGrad", One(|b, op| gradient(b, op, |dy, x| dy * x.unary(Unary::Logistic)))),
-    ("Softsign", One(|b, op| formula(b, op.operands()?, |[x]| x / (x.abs() + 1.0)))),
+    ("Softsign", One(|b, op| Activation::Softsign.lower(b, op.input(0)?))),
     ("SoftsignGrad", One(|b, op| gradient(b, op, |dy, x| dy / (x.abs() + 1.0).square()))),
     ("SparseSoftmaxCrossEntropyWithLogits", Many(sparse_softmax_cross_entropy)),
 ];
-
-const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
-const SELU_SCALED_ALPHA: f64 = 1.758_099_340_847_376_8;
 
 /// A gradient from that of the output, and from the activation's input or output.
 fn gradient(
@@ -47,23 +47,6 @@ fn gradient(
     formula(b, op.operands()?, |[dy, x]| rule(dy, x))
 }
 
-pub(crate) fn elu(x: Term) -> Term {
-    x.below(0.0).select(x.unary(Unary::Expm1), x)
-}
-
-pub(crate) fn leaky_relu(x: Term, slope: f64) -> Term {
-    x.above(0.0).select(x, x * slope)
-}
-
-pub(crate) fn gelu(x: Term) -> Term {
-    x * 0.5 * ((x * std::f64::consts::FRAC_1_SQRT_2).unary(Unary::Erf) + 1.0)
-}
-
-pub(crate) fn approximate_gelu(x: Term) -> Term {
-    let inner = (x + x.square() * x * 0.044715) * std::f64::consts::FRAC_2_PI.sqrt();
-    x * 0.5 * (inner.unary(Unary::Tanh) + 1.0)
-}
-
 fn slope(op: &Source) -> f64 {
     op.attributes.float("alpha").unwrap_or(0.2)
 }
@@ -72,45 +55,13 @@ fn leaky_relu_grad(b: &mut Builder, op: &Source) -> Result<ValueId> {
     formula(b, op.operands()?, |[dy, x]| x.above(0.0).select(dy, dy * slope(op)))
 }
 
-fn selu(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    formula(b, op.operands()?, |[x]| {
-        x.below(0.0).select(x.unary(Unary::Expm1) * SELU_SCALED_ALPHA, x * SELU_SCALE)
-    })
-}
-
 fn selu_grad(b: &mut Builder, op: &Source) -> Result<ValueId> {
     gradient(b, op, |dy, y| dy * y.below(0.0).select(y + SELU_SCALED_ALPHA, SELU_SCALE))
-}
-
-fn softplus(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    formula(b, op.operands()?, |[x]| x.max(0.0) + (-x.abs()).exp().unary(Unary::Log1p))
 }
 
 fn l2_loss(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let all: Vec<_> = (0..b.rank(op.input(0)?)).collect();
     formula(b, op.operands()?, |[x]| x.square().sum(&all).reshape(&[]) * 0.5)
-}
-
-/// Logits less their greatest, so that no exponential overflows.
-fn shifted(logits: Term, axis: usize) -> Term {
-    logits - logits.reduce(Reducer::Maximum, &[axis])
-}
-
-/// The softmax of `logits * beta` along the last axis.
-pub(crate) fn softmax(b: &mut Builder, logits: ValueId, beta: f64) -> Result<ValueId> {
-    let axis = last_axis(b, logits)?;
-    formula(b, [logits], |[x]| {
-        let weights = shifted(if beta == 1.0 { x } else { x * beta }, axis).exp();
-        weights / weights.sum(&[axis])
-    })
-}
-
-pub(crate) fn log_softmax(b: &mut Builder, logits: ValueId) -> Result<ValueId> {
-    let axis = last_axis(b, logits)?;
-    formula(b, [logits], |[x]| {
-        let x = shifted(x, axis);
-        x - x.exp().sum(&[axis]).log()
-    })
 }
 
 /// Gives the loss of each row, and its gradient.

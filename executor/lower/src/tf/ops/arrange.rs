@@ -4,11 +4,11 @@ use opscope_ir::DType;
 use opscope_runtime::ops::{OutOfRange, Padding};
 use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
-use super::arguments::{
-    axes_of, axis_operand, pairs_operand, positions, shape_operand, short_list, sizes_constant,
-};
-use super::binary::floor_mod;
-use crate::algebra::formula;
+use crate::common::arrays::{repeat, split, split_by_sizes};
+use crate::common::operands::{axis_operand, pairs_operand, short_list};
+use crate::nn::arithmetic::floor_mod;
+use crate::nn::arrange::{mirrored, padding, reverse_sequence, unpack};
+use crate::nn::{axes_of, positions, sizes_constant};
 use crate::source::{Source, axis_of, size_of};
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
@@ -23,13 +23,27 @@ pub(super) const OPS: Family = &[
     ("PadV2", One(pad)),
     ("ParallelConcat", One(|b, op| b.concatenate(&op.tensors()?, 0))),
     ("Reverse", One(reverse)),
-    ("ReverseSequence", One(reverse_sequence)),
+    (
+        "ReverseSequence",
+        One(|b, op| {
+            reverse_sequence(
+                b,
+                op.operands()?,
+                [op.attributes.int("batch_dim").unwrap_or(0), op.int("seq_dim")?],
+            )
+        }),
+    ),
     ("ReverseV2", One(reverse_v2)),
     ("Roll", One(roll)),
-    ("Split", Many(split)),
-    ("SplitV", Many(split_v)),
-    ("Tile", One(tile)),
-    ("Unpack", Many(unpack)),
+    ("Split", Many(|b, op| split(b, op, part_count(op, "num_split")?))),
+    ("SplitV", Many(split_by_sizes)),
+    ("Tile", One(repeat)),
+    (
+        "Unpack",
+        Many(|b, op| {
+            unpack(b, op.input(0)?, op.attributes.int("axis").unwrap_or(0), part_count(op, "num")?)
+        }),
+    ),
 ];
 
 /// No op is cut into more results.
@@ -48,18 +62,6 @@ fn pack(b: &mut Builder, op: &Source) -> Result<ValueId> {
     b.stack(&op.tensors()?, axis)
 }
 
-fn unpack(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
-    let x = op.input(0)?;
-    let axis = axis_of(op.attributes.int("axis").unwrap_or(0), b.rank(x))?;
-    let count = part_count(op, "num")?;
-    ensure!(
-        count == b.shape(x)[axis],
-        "{} does not have {count} part(s) along axis {axis}",
-        b.ty(x)
-    );
-    (0..count).map(|index| b.pick(x, axis, index)).collect()
-}
-
 /// MLIR leaves out an attribute that only counts the results.
 pub(super) fn part_count(op: &Source, name: &str) -> Result<usize> {
     let count = op.attributes.int(name).map_or(Ok(op.result_types.len()), size_of)?;
@@ -67,58 +69,11 @@ pub(super) fn part_count(op: &Source, name: &str) -> Result<usize> {
     Ok(count)
 }
 
-fn split(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
-    let (x, count) = (op.input(1)?, part_count(op, "num_split")?);
-    let axis = axis_operand(b, op, 0, x)?;
-    let length = b.shape(x)[axis];
-    ensure!(
-        count > 0 && length.is_multiple_of(count),
-        "cannot split {length} into {count} equal parts"
-    );
-    let size = length / count;
-    (0..count).map(|part| b.narrow(x, axis, part * size, size)).collect()
-}
-
-fn split_v(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
-    let (x, sizes) = (op.input(0)?, op.constant_ints(b, 1)?);
-    let axis = axis_operand(b, op, 2, x)?;
-    let (length, mut start) = (b.shape(x)[axis], 0);
-    let given =
-        sizes.iter().filter(|&&size| size > 0).fold(0i64, |sum, &size| sum.saturating_add(size));
-    let mut parts = Vec::new();
-    for &size in &sizes {
-        let size = size_of(if size == -1 { (length as i64).saturating_sub(given) } else { size })?;
-        parts.push(b.narrow(x, axis, start, size)?);
-        start += size;
-    }
-    ensure!(start == length, "the sizes {sizes:?} do not add up to {length}");
-    Ok(parts)
-}
-
-fn tile(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let (x, multiples) = (op.input(0)?, shape_operand(b, op, 1)?);
-    let shape = b.shape(x);
-    ensure!(multiples.len() == shape.len(), "cannot tile {} by {multiples:?}", b.ty(x));
-    let pairs = || multiples.iter().zip(&shape);
-    let tiled: Vec<_> = pairs().map(|(times, &size)| times.saturating_mul(size)).collect();
-    if pairs().all(|(&times, &size)| times == 1 || size == 1) {
-        return b.broadcast(x, &tiled);
-    }
-    let spread: Vec<_> = pairs().flat_map(|(&times, &size)| [times, size]).collect();
-    let own_axes: Vec<_> = (0..shape.len()).map(|axis| 2 * axis + 1).collect();
-    let repeated = b.broadcast_axes(x, &spread, &own_axes)?;
-    b.reshape(repeated, &tiled)
-}
-
 fn pad(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let x = op.input(0)?;
     let edges = pairs_operand(b, op, 1, b.rank(x))?;
     let fill = if op.inputs.len() > 2 { op.input(2)? } else { b.like(x, 0) };
     b.pad(x, fill, &edges.into_iter().map(padding).collect::<Vec<_>>())
-}
-
-pub(super) fn padding([before, after]: [usize; 2]) -> Padding {
-    Padding::edges(before as i64, after as i64)
 }
 
 /// The number of elements at each edge that a mirror leaves out.
@@ -134,30 +89,6 @@ fn mirror_pad(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let x = op.input(0)?;
     let edges = pairs_operand(b, op, 1, b.rank(x))?;
     mirrored(b, x, &edges, mirror_offset(op)?)
-}
-
-/// Pads each axis with its own mirror image, which leaves out `offset` elements at the edge.
-pub(crate) fn mirrored(
-    b: &mut Builder,
-    mut x: ValueId,
-    edges: &[[usize; 2]],
-    offset: usize,
-) -> Result<ValueId> {
-    for (axis, (length, &[before, after])) in b.shape(x).into_iter().zip(edges).enumerate() {
-        if before > 0 || after > 0 {
-            ensure!(
-                before.max(after) + offset <= length,
-                "cannot mirror {length} element(s) by {before} and {after}"
-            );
-            let (head, tail) = (
-                b.narrow(x, axis, offset, before)?,
-                b.narrow(x, axis, length - offset - after, after)?,
-            );
-            let parts = [b.reverse(head, &[axis])?, x, b.reverse(tail, &[axis])?];
-            x = b.concatenate(&parts, axis)?;
-        }
-    }
-    Ok(x)
 }
 
 /// Folds each edge back onto the elements that it mirrored.
@@ -193,23 +124,6 @@ fn reverse_v2(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let x = op.input(0)?;
     let axes = axes_of(&op.constant_ints(b, 1)?, b.rank(x))?;
     b.reverse(x, &axes)
-}
-
-fn reverse_sequence(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let [x, lengths] = op.operands()?;
-    let batch = axis_of(op.attributes.int("batch_dim").unwrap_or(0), b.rank(x))?;
-    let time = axis_of(op.int("seq_dim")?, b.rank(x))?;
-    let others = (0..b.rank(x)).filter(|axis| ![batch, time].contains(axis));
-    let order: Vec<_> = [batch, time].into_iter().chain(others).collect();
-    let x = b.permute(x, &order)?;
-    let shape = b.shape(x);
-    let (step, lengths) =
-        (positions(b, b.dtype(lengths), &shape[..2], 1)?, b.reshape(lengths, &[shape[0], 1])?);
-    let source = formula(b, [step, lengths], |[step, length]| {
-        step.below(length).select(length - step - 1.0, step)
-    })?;
-    let reversed = super::gather::gather(b, [x, source], 1, 1)?;
-    b.unpermute(reversed, &order)
 }
 
 fn roll(b: &mut Builder, op: &Source) -> Result<ValueId> {

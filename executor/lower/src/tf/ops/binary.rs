@@ -2,13 +2,10 @@
 
 use opscope_ir::{DType, Kind, Tensor};
 use opscope_runtime::ops::routine;
-use opscope_runtime::{
-    Binary, Builder, Comparison, Error, Result, Unary, ValueId, broadcast_shape, ensure,
-};
+use opscope_runtime::{Binary, Builder, Comparison, Result, Unary, ValueId, broadcast_shape};
 
-use super::arguments::require_same_shape;
-use super::unary::conjugate;
 use crate::algebra::{Term, formula};
+use crate::nn::arithmetic::{floor_div, floor_mod, power, select_rows, squared_difference, sum_of};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -50,12 +47,12 @@ pub(super) const OPS: Family = &[
     ),
     ("NextAfter", One(|b, op| binary(b, op, Binary::NextAfter))),
     ("NotEqual", One(|b, op| equality(b, op, Comparison::NotEqual))),
-    ("Pow", One(pow)),
+    ("Pow", One(|b, op| power(b, op.operands()?))),
     ("RealDiv", One(|b, op| binary(b, op, Binary::Divide))),
     ("RightShift", One(right_shift)),
     ("Select", One(|b, op| select_rows(b, op.operands()?))),
     ("SelectV2", One(select_v2)),
-    ("SquaredDifference", One(squared_difference)),
+    ("SquaredDifference", One(|b, op| squared_difference(b, op.operands()?))),
     ("Sub", One(|b, op| binary(b, op, Binary::Subtract))),
     ("TruncateDiv", One(truncate_div)),
     ("TruncateMod", One(|b, op| binary(b, op, Binary::Remainder))),
@@ -107,50 +104,6 @@ fn add_n(b: &mut Builder, op: &Source) -> Result<ValueId> {
     sum_of(b, &op.tensors()?)
 }
 
-pub(crate) fn sum_of(b: &mut Builder, terms: &[ValueId]) -> Result<ValueId> {
-    let (&first, rest) = terms.split_first().ok_or_else(|| Error::invalid("has nothing to add"))?;
-    rest.iter().try_fold(first, |sum, &term| b.add(sum, term))
-}
-
-/// Small constant exponents, as in GELU's cube, are products.
-fn pow(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let [x, y] = op.operands()?;
-    let is_number = b.rank(y) == 0 && b.dtype(y) == b.dtype(x) && b.dtype(y).is_float();
-    let exponent = if is_number { b.known(y)?.and_then(|y| y.get(0)) } else { None };
-    match exponent.map(|exponent| exponent.to_f64()) {
-        Some(2.0) => formula(b, [x], |[x]| x.square()),
-        Some(3.0) => formula(b, [x], |[x]| x.square() * x),
-        _ => b.binary(Binary::Power, x, y),
-    }
-}
-
-fn squared_difference(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    formula(b, op.operands()?, |[x, y]| {
-        let difference = x - y;
-        difference.then(&conjugate) * difference
-    })
-}
-
-/// Whether a truncating division rounded up, and its remainder.
-fn rounded_up<'a>(x: Term<'a>, y: Term<'a>) -> (Term<'a>, Term<'a>) {
-    let remainder = x.remainder(y);
-    (remainder.differs(0.0) & (remainder.below(0.0) ^ y.below(0.0)), remainder)
-}
-
-pub(crate) fn floor_div(b: &mut Builder, [x, y]: [ValueId; 2]) -> Result<ValueId> {
-    match b.dtype(x) {
-        dtype if dtype.is_float() => formula(b, [x, y], |[x, y]| (x / y).floor()),
-        dtype => formula(b, [x, y], |[x, y]| x / y - rounded_up(x, y).0.convert(dtype)),
-    }
-}
-
-pub(crate) fn floor_mod(b: &mut Builder, operands: [ValueId; 2]) -> Result<ValueId> {
-    formula(b, operands, |[x, y]| {
-        let (rounded_up, remainder) = rounded_up(x, y);
-        rounded_up.select(remainder + y, remainder)
-    })
-}
-
 fn truncate_div(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let quotient = binary(b, op, Binary::Divide)?;
     if !b.dtype(quotient).is_float() {
@@ -179,19 +132,6 @@ fn right_shift(b: &mut Builder, op: &Source) -> Result<ValueId> {
         Kind::Signed => shift(b, op, Binary::ShiftRightArithmetic),
         _ => shift(b, op, Binary::ShiftRightLogical),
     }
-}
-
-/// The condition has the shape of the choices, or is a scalar, or picks whole rows.
-pub(crate) fn select_rows(b: &mut Builder, [condition, yes, no]: [ValueId; 3]) -> Result<ValueId> {
-    require_same_shape(b, yes, no)?;
-    let (given, shape) = (b.shape(condition), b.shape(yes));
-    ensure!(
-        shape.starts_with(&given) && (given.len() <= 1 || given == shape),
-        "a condition of shape {given:?} cannot pick from {}",
-        b.ty(yes)
-    );
-    let condition = b.broadcast_axes(condition, &shape, &(0..given.len()).collect::<Vec<_>>())?;
-    b.select(condition, yes, no)
 }
 
 fn select_v2(b: &mut Builder, op: &Source) -> Result<ValueId> {

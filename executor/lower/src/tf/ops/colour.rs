@@ -2,9 +2,9 @@
 
 use opscope_runtime::{Builder, Result, ValueId, ensure};
 
-use super::arguments::{last_axis, mark_slow};
-use super::reduce::mean;
 use crate::algebra::{Algebra, Term, formula};
+use crate::nn::reduce::mean;
+use crate::nn::{last_axis, mark_slow};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;

@@ -2,10 +2,11 @@
 
 use opscope_ir::element_count;
 use opscope_runtime::ops::{Convolution, Direction};
-use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
+use opscope_runtime::{Builder, Result, ValueId, ensure};
 
-use super::arguments::shape_operand;
-use super::window::{Layout, Sliding};
+use super::window::{layout_of, sliding_of};
+use crate::common::operands::shape_operand;
+use crate::nn::convolution::{convolve, convolve_transposed, geometry};
 use crate::source::{Source, size_of};
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -68,71 +69,29 @@ impl Given {
     }
 }
 
-/// The forward convolution of `[batch, spatial.., channels]` by
-/// `[spatial.., channels / groups, features]`.
-pub(crate) fn geometry(
-    input: &[usize],
-    filter: &[usize],
-    sliding: &Sliding,
-) -> Result<Convolution> {
-    match (input, filter) {
-        ([.., channels], [sizes @ .., depth @ (1..), _]) if channels.is_multiple_of(*depth) => {
-            Ok(Convolution::new(sliding.window(input, sizes)?, (channels / depth).max(1)))
-        }
-        _ => Err(Error::invalid(format!(
-            "a filter of shape {filter:?} does not fit the channels of {input:?}"
-        ))),
-    }
-}
-
-/// Convolves an input with the channels last.
-pub(crate) fn convolve(
-    b: &mut Builder,
-    [input, filter]: [ValueId; 2],
-    sliding: &Sliding,
-) -> Result<ValueId> {
-    b.convolve(geometry(&b.shape(input), &b.shape(filter), sliding)?, [input, filter])
-}
-
-/// The transposed convolution that gives a tensor of shape `input`, with the channels last.
-pub(crate) fn convolve_transposed(
-    b: &mut Builder,
-    [output, filter]: [ValueId; 2],
-    input: &[usize],
-    sliding: &Sliding,
-) -> Result<ValueId> {
-    let forward = geometry(input, &b.shape(filter), sliding)?;
-    let result = b.convolve(
-        Convolution { direction: Direction::InputGradient, ..forward },
-        [output, filter],
-    )?;
-    ensure!(b.shape(result) == input, "gives {}, but the input's shape is {input:?}", b.ty(result));
-    Ok(result)
-}
-
 pub(super) fn forward(b: &mut Builder, op: &Source, kind: Filter) -> Result<ValueId> {
-    let layout = Layout::of(op)?;
+    let layout = layout_of(op)?;
     let operands = [layout.enter(b, op.input(0)?)?, kind.to_core(b, op.input(1)?)?];
-    let output = convolve(b, operands, &Sliding::of(op, layout, "dilations")?)?;
+    let output = convolve(b, operands, &sliding_of(op, layout, "dilations")?)?;
     layout.leave(b, output)
 }
 
 /// Has any number of batch axes.
 fn conv(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let ([input, filter], layout) = (op.operands()?, Layout::of(op)?);
+    let ([input, filter], layout) = (op.operands()?, layout_of(op)?);
     let (shape, batch_axes) =
         (b.shape(input), size_of(op.attributes.int("batch_dims").unwrap_or(1))?);
     ensure!(batch_axes < shape.len(), "{} does not have {batch_axes} batch axes", b.ty(input));
     let (batch, example) = shape.split_at(batch_axes);
     let input = b.reshape(input, &[&[element_count(batch)], example].concat())?;
     let input = layout.enter(b, input)?;
-    let output = convolve(b, [input, filter], &Sliding::of(op, layout, "dilations")?)?;
+    let output = convolve(b, [input, filter], &sliding_of(op, layout, "dilations")?)?;
     let output = layout.leave(b, output)?;
     b.reshape(output, &[batch, &b.shape(output)[1..]].concat())
 }
 
 fn backprop_input(b: &mut Builder, op: &Source, kind: Filter, given: Given) -> Result<ValueId> {
-    let ([_, filter, gradient], layout) = (op.operands()?, Layout::of(op)?);
+    let ([_, filter, gradient], layout) = (op.operands()?, layout_of(op)?);
     let gradient = layout.enter(b, gradient)?;
     let shape = match (&given.shape(b, op, 0)?[..], &b.shape(filter)[..]) {
         (&[height, width], &[_, _, channels, _]) => {
@@ -142,15 +101,15 @@ fn backprop_input(b: &mut Builder, op: &Source, kind: Filter, given: Given) -> R
     };
     let filter = kind.to_core(b, filter)?;
     let result =
-        convolve_transposed(b, [gradient, filter], &shape, &Sliding::of(op, layout, "dilations")?)?;
+        convolve_transposed(b, [gradient, filter], &shape, &sliding_of(op, layout, "dilations")?)?;
     layout.leave(b, result)
 }
 
 fn backprop_filter(b: &mut Builder, op: &Source, kind: Filter, given: Given) -> Result<ValueId> {
-    let ([input, _, gradient], layout) = (op.operands()?, Layout::of(op)?);
+    let ([input, _, gradient], layout) = (op.operands()?, layout_of(op)?);
     let (operands, shape) =
         ([layout.enter(b, input)?, layout.enter(b, gradient)?], given.shape(b, op, 1)?);
-    let sliding = Sliding::of(op, layout, "dilations")?;
+    let sliding = sliding_of(op, layout, "dilations")?;
     let forward = geometry(&b.shape(operands[0]), &kind.core_shape(shape.clone()), &sliding)?;
     let result =
         b.convolve(Convolution { direction: Direction::FilterGradient, ..forward }, operands)?;

@@ -9,8 +9,8 @@ use opscope_ir::{DType, Element, Tensor, TensorType, element_count};
 use opscope_runtime::ops::Routine;
 use opscope_runtime::{Datum, Environment, Error, Result, ValueType, ensure};
 
-use super::segment::segment_count;
 use crate::lowerer::Lowerer;
+use crate::nn::segment::segment_count;
 use crate::source::{Source, size_of};
 use crate::table::Family;
 use crate::table::Rule::General;

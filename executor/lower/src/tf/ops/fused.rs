@@ -1,13 +1,13 @@
 //! The ops that TensorFlow's own optimisers make of a contraction and what follows it.
 
-use opscope_runtime::{Builder, Error, Result, Unary, ValueId, ensure};
+use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
-use super::activation::{approximate_gelu, elu, gelu, leaky_relu};
 use super::convolution::{Filter, forward};
-use super::normalization::{Channels, bias_add, epsilon, fused_batch_norm};
+use super::normalization::{epsilon, fused_batch_norm};
 use super::product::mat_mul;
-use super::window::Layout;
-use crate::algebra::{Term, formula};
+use super::window::layout_of;
+use crate::nn::activation::Activation;
+use crate::nn::normalization::{BatchNorm, bias_add};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
@@ -32,7 +32,7 @@ fn fused_mat_mul(b: &mut Builder, op: &Source) -> Result<ValueId> {
 
 /// Applies `fused_ops` in order; they take the operands after the first two.
 fn followed_by_fused_ops(b: &mut Builder, op: &Source, mut x: ValueId) -> Result<ValueId> {
-    let (layout, mut used) = (Layout::of(op)?, 1);
+    let (layout, mut used) = (layout_of(op)?, 1);
     let mut next = || {
         used += 1;
         op.input(used)
@@ -43,9 +43,8 @@ fn followed_by_fused_ops(b: &mut Builder, op: &Source, mut x: ValueId) -> Result
             "Add" | "AddV2" => b.add(x, next()?)?,
             "Mul" => b.multiply(x, next()?)?,
             "FusedBatchNorm" => {
-                let (channels, operands) =
-                    (Channels::of(b, x, layout)?, [x, next()?, next()?, next()?, next()?]);
-                formula(b, operands, |terms| channels.normalize(terms, epsilon(op)))?
+                let norm = BatchNorm { axis: layout.channel_axis(b, x)?, epsilon: epsilon(op) };
+                norm.infer(b, [x, next()?, next()?, next()?, next()?])?
             }
             activation => activate(b, op, activation, x)?,
         };
@@ -55,24 +54,23 @@ fn followed_by_fused_ops(b: &mut Builder, op: &Source, mut x: ValueId) -> Result
 }
 
 fn activate(b: &mut Builder, op: &Source, name: &str, x: ValueId) -> Result<ValueId> {
-    let function: fn(Term) -> Term = match name {
-        "Identity" => return Ok(x),
+    let activation = match name {
+        "Identity" => Activation::NONE,
         "LeakyRelu" => {
-            let slope = op.attributes.float("leakyrelu_alpha").unwrap_or(0.2);
-            return formula(b, [x], |[x]| leaky_relu(x, slope));
+            Activation::LeakyRelu { slope: op.attributes.float("leakyrelu_alpha").unwrap_or(0.2) }
         }
-        "Relu" => |x| x.max(0.0),
-        "Relu6" => |x| x.clamp(0.0, 6.0),
-        "Elu" => elu,
-        "Tanh" => |x| x.unary(Unary::Tanh),
-        "Sigmoid" => |x| x.unary(Unary::Logistic),
-        "GeluExact" => gelu,
-        "GeluApproximate" => approximate_gelu,
-        "_MklSwish" => |x| x * x.unary(Unary::Logistic),
-        "_FusedHardSwish" => |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+        "Relu" => Activation::RELU,
+        "Relu6" => Activation::RELU6,
+        "Elu" => Activation::ELU,
+        "Tanh" => Activation::Tanh,
+        "Sigmoid" => Activation::Sigmoid,
+        "GeluExact" => Activation::Gelu,
+        "GeluApproximate" => Activation::GeluTanh,
+        "_MklSwish" => Activation::Swish,
+        "_FusedHardSwish" => Activation::HardSwish,
         other => return Err(Error::unsupported(format!("the fused op {other:?}"))),
     };
-    formula(b, [x], |[x]| function(x))
+    activation.apply(b, x)
 }
 
 /// Batch normalization, plus any side input, and an activation.

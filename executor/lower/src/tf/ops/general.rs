@@ -5,9 +5,10 @@ use opscope_runtime::ops::Padding;
 use opscope_runtime::{Builder, ContractionAxes, Error, Result, ValueId, ensure};
 use prost::Message;
 
-use super::arguments::{declared_dtype, pairs_operand, shape_operand};
-use super::convolution::convolve;
-use super::window::{Edges, Sliding};
+use super::arguments::declared_dtype;
+use crate::common::operands::{pairs_operand, shape_operand};
+use crate::nn::convolution::convolve;
+use crate::nn::window::{Edges, Sliding};
 use crate::source::{Source, sizes_of};
 use crate::table::Family;
 use crate::table::Rule::One;

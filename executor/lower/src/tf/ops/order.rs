@@ -1,19 +1,22 @@
 //! Ops that rank numbers, or sort them into bins.
 
-use opscope_ir::{Attribute, DType, Tensor, TensorType};
-use opscope_runtime::ops::{ArgSort, Indexing, Order, OutOfRange};
-use opscope_runtime::{Builder, Error, Reducer, Result, Unary, ValueId, ensure};
+use opscope_ir::{DType, TensorType};
+use opscope_runtime::ops::{Indexing, OutOfRange};
+use opscope_runtime::{Builder, Reducer, Result, Unary, ValueId};
 
-use super::arguments::{dimensions, index_dtype, last_axis, positions, size_operand};
-use super::gather::{Update, gather, scatter};
+use super::arguments::index_dtype;
 use crate::algebra::formula;
+use crate::common::operands::size_operand;
+use crate::nn::gather::{Update, scatter};
+use crate::nn::order::{binary_search, bucketize, top_k};
+use crate::nn::{dimensions, last_axis, positions};
 use crate::source::{Source, axis_of};
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
 
 pub(super) const OPS: Family = &[
     ("Bincount", One(|b, op| bincount(b, op, false))),
-    ("Bucketize", One(bucketize)),
+    ("Bucketize", One(|b, op| bucketize(b, op.input(0)?, op.floats("boundaries")?))),
     ("DenseBincount", One(|b, op| bincount(b, op, true))),
     ("HistogramFixedWidth", One(histogram)),
     ("ApproxTopK", Many(approximate_top_k)),
@@ -21,21 +24,14 @@ pub(super) const OPS: Family = &[
     ("InTopKV2", One(in_top_k)),
     ("LowerBound", One(|b, op| bound(b, op, false))),
     ("NthElement", One(nth_element)),
-    ("TopK", Many(top_k)),
-    ("TopKV2", Many(top_k)),
+    ("TopK", Many(greatest)),
+    ("TopKV2", Many(greatest)),
     ("UpperBound", One(|b, op| bound(b, op, true))),
 ];
 
-/// The first `count` along the last axis, and their indices.
-fn first(b: &mut Builder, x: ValueId, count: usize, descending: bool) -> Result<[ValueId; 2]> {
-    let (last, orders) = (last_axis(b, x)?, vec![Order { descending, total: false }]);
-    let indices = b.argsort(ArgSort { orders, count }, &[x], last)?;
-    Ok([b.take_along(x, indices, last)?, indices])
-}
-
-fn top_k(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
+fn greatest(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
     let count = if op.inputs.len() > 1 { size_operand(b, op, 1)? } else { op.size("k")? };
-    let [values, indices] = first(b, op.input(0)?, count, true)?;
+    let [values, indices] = top_k(b, op.input(0)?, last_axis(b, op.input(0)?)?, count, true)?;
     Ok(vec![values, b.convert(indices, index_dtype(op, 1, "index_type", DType::I32)?)?])
 }
 
@@ -44,14 +40,13 @@ fn approximate_top_k(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
     let (x, attributes) = (op.input(0)?, op.attributes);
     let axis = axis_of(attributes.int("reduction_dimension").unwrap_or(-1), b.rank(x))?;
     let descending = attributes.get("is_max_k").is_none() || op.flag("is_max_k");
-    let sort = ArgSort { orders: vec![Order { descending, total: false }], count: op.size("k")? };
-    let indices = b.argsort(sort, &[x], axis)?;
-    Ok(vec![b.take_along(x, indices, axis)?, b.convert(indices, DType::I32)?])
+    Ok(top_k(b, x, axis, op.size("k")?, descending)?.to_vec())
 }
 
 fn nth_element(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let n = size_operand(b, op, 1)?;
-    let [values, _] = first(b, op.input(0)?, n + 1, op.flag("reverse"))?;
+    let [values, _] =
+        top_k(b, op.input(0)?, last_axis(b, op.input(0)?)?, n + 1, op.flag("reverse"))?;
     b.pick(values, b.rank(values) - 1, n)
 }
 
@@ -70,50 +65,9 @@ fn in_top_k(b: &mut Builder, op: &Source) -> Result<ValueId> {
     })
 }
 
-/// For each of `[rows, count]` values, how many in the same row of `sorted` are less, or not more.
-fn binary_search(
-    b: &mut Builder,
-    [sorted, values]: [ValueId; 2],
-    passes_equal: bool,
-) -> Result<ValueId> {
-    let [_, length] = dimensions(b, sorted)?;
-    ensure!(length <= i32::MAX as usize / 2, "{} is too long to search", b.ty(sorted));
-    let mut passed = b.splat(TensorType::new(DType::I32, b.shape(values)), 0);
-    for step in
-        (0..length.checked_ilog2().map_or(0, |top| top + 1)).rev().map(|bit| f64::from(1 << bit))
-    {
-        let probe =
-            formula(b, [passed], |[passed]| (passed + (step - 1.0)).min(length as f64 - 1.0))?;
-        let probed = gather(b, [sorted, probe], 1, 1)?;
-        passed = formula(b, [passed, probe, probed, values], |[passed, probe, probed, value]| {
-            let stops = if passes_equal {
-                value.below(probed)
-            } else {
-                probed.below(value).unary(Unary::Not)
-            };
-            stops.select(passed, probe + 1.0)
-        })?;
-    }
-    Ok(passed)
-}
-
 fn bound(b: &mut Builder, op: &Source, is_upper: bool) -> Result<ValueId> {
     let places = binary_search(b, op.operands()?, is_upper)?;
     b.convert(places, index_dtype(op, 0, "out_type", DType::I32)?)
-}
-
-fn bucketize(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let (x, unreadable) = (op.input(0)?, || Error::invalid("the boundaries are not numbers"));
-    let boundaries = Attribute::as_floats(op.attribute("boundaries")?).ok_or_else(unreadable)?;
-    ensure!(boundaries.is_sorted(), "the boundaries are not sorted");
-    let ty = b.ty(x);
-    let dtype = if ty.dtype == DType::F64 { DType::F64 } else { DType::F32 };
-    let sorted =
-        b.constant(Tensor::from_scalars(TensorType::new(dtype, [1, boundaries.len()]), boundaries));
-    let values = b.convert(x, dtype)?;
-    let values = b.reshape(values, &[1, ty.count()])?;
-    let buckets = binary_search(b, [sorted, values], true)?;
-    b.reshape(buckets, &ty.shape)
 }
 
 /// Adds up `weights` by bin, for each row of `[rows, count]`. Bins past the last are dropped.

@@ -2,10 +2,11 @@
 
 use opscope_runtime::{Builder, Result, ValueId, ensure};
 
-use super::arguments::{declared_dtype, dimensions, last_axis, require_same_shape};
-use super::unary::conjugate;
+use super::arguments::declared_dtype;
 use crate::algebra::formula;
 use crate::einsum::einsum;
+use crate::nn::product::{batch_matmul, transposed_if};
+use crate::nn::{dimensions, last_axis, require_same_shape};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -20,13 +21,6 @@ pub(super) const OPS: Family = &[
     ("SparseMatMul", One(sparse_mat_mul)),
     ("XlaEinsum", One(|b, op| einsum(b, op.str("equation")?, &op.tensors()?))),
 ];
-
-/// Swaps the last two axes if `swap` says so.
-pub(crate) fn transposed_if(b: &mut Builder, matrices: ValueId, swap: bool) -> Result<ValueId> {
-    let rank = b.rank(matrices);
-    ensure!(rank >= 2, "{} is not a matrix", b.ty(matrices));
-    if swap { b.move_axis(matrices, rank - 1, rank - 2) } else { Ok(matrices) }
-}
 
 fn product(b: &mut Builder, op: &Source, [left, right]: [ValueId; 2]) -> Result<ValueId> {
     dimensions::<2>(b, left).and(dimensions::<2>(b, right))?;
@@ -46,14 +40,8 @@ fn sparse_mat_mul(b: &mut Builder, op: &Source) -> Result<ValueId> {
 }
 
 fn batch_mat_mul(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let [left, right] = op.operands()?;
-    let dtype = declared_dtype(op, 0, "Tout").unwrap_or(b.dtype(left));
-    let [left, right] = [(left, "adj_x"), (right, "adj_y")].map(|(operand, adjoint)| {
-        let operand = b.convert(operand, dtype)?;
-        let operand = if op.flag(adjoint) { conjugate(b, operand)? } else { operand };
-        transposed_if(b, operand, op.flag(adjoint))
-    });
-    b.matmul(left?, right?)
+    let dtype = declared_dtype(op, 0, "Tout").unwrap_or(b.dtype(op.input(0)?));
+    batch_matmul(b, op.operands()?, [op.flag("adj_x"), op.flag("adj_y")], dtype)
 }
 
 fn cross(b: &mut Builder, op: &Source) -> Result<ValueId> {

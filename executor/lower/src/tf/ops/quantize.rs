@@ -3,8 +3,10 @@
 use opscope_ir::DType;
 use opscope_runtime::{Builder, Error, Reducer, Result, Unary, ValueId, ensure};
 
-use super::arguments::{declared_dtype, int_operand, last_axis, required_dtype};
+use super::arguments::{declared_dtype, required_dtype};
 use crate::algebra::{Algebra, Term, formula};
+use crate::common::operands::int_operand;
+use crate::nn::last_axis;
 use crate::source::{Source, axis_of};
 use crate::table::Family;
 use crate::table::Rule::{Many, One};

@@ -1,12 +1,14 @@
 //! Reductions over whole axes, and running totals.
 
-use opscope_ir::{DType, element_count};
+use opscope_ir::DType;
 use opscope_runtime::ops::Scan;
-use opscope_runtime::{Builder, Reducer, Result, ValueId, ensure};
+use opscope_runtime::{Builder, Reducer, Result, ValueId};
 
-use super::arguments::{axes_of, axis_operand, index_dtype, positions};
-use super::unary::conjugate;
+use super::arguments::index_dtype;
 use crate::algebra::formula;
+use crate::common::operands::axis_operand;
+use crate::nn::axes_of;
+use crate::nn::reduce::{cumulative, euclidean_norm, first_extreme, mean, reduced};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -16,8 +18,8 @@ pub(super) const OPS: Family = &[
     ("Any", One(|b, op| reduction(b, op, |b, x, axes| b.reduce(Reducer::Or, x, axes)))),
     ("ArgMax", One(|b, op| arg_reduction(b, op, Reducer::Maximum))),
     ("ArgMin", One(|b, op| arg_reduction(b, op, Reducer::Minimum))),
-    ("Cumprod", One(|b, op| cumulative(b, op, Reducer::Product))),
-    ("Cumsum", One(|b, op| cumulative(b, op, Reducer::Sum))),
+    ("Cumprod", One(|b, op| running(b, op, Reducer::Product))),
+    ("Cumsum", One(|b, op| running(b, op, Reducer::Sum))),
     ("CumulativeLogsumexp", One(cumulative_logsumexp)),
     ("EuclideanNorm", One(|b, op| reduction(b, op, euclidean_norm))),
     ("Max", One(|b, op| reduction(b, op, |b, x, axes| b.reduce(Reducer::Maximum, x, axes)))),
@@ -35,32 +37,7 @@ pub(crate) fn reduction(
 ) -> Result<ValueId> {
     let [x, _] = op.operands()?;
     let axes = axes_of(&op.constant_ints(b, 1)?, b.rank(x))?;
-    let reduced_size = op.flag("keep_dims").then_some(1);
-    let size = |(axis, size)| if axes.contains(&axis) { reduced_size } else { Some(size) };
-    let shape: Vec<_> = b.shape(x).into_iter().enumerate().filter_map(size).collect();
-    let reduced = reduce(b, x, &axes)?;
-    b.reshape(reduced, &shape)
-}
-
-/// Keeps the axes. The mean of integers is truncated.
-pub(crate) fn mean(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let (dtype, shape) = (b.dtype(x), b.shape(x));
-    let sizes: Vec<_> = axes.iter().filter_map(|&axis| shape.get(axis).copied()).collect();
-    match element_count(&sizes) as f64 {
-        1.0 => Ok(x),
-        count if dtype.is_integer() && dtype.bits() < 64 => {
-            formula(b, [x], |[x]| (x.convert(DType::I64).sum(axes) / count.max(1.0)).convert(dtype))
-        }
-        count => formula(b, [x], |[x]| x.sum(axes) / count),
-    }
-}
-
-fn euclidean_norm(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let dtype = b.dtype(x);
-    formula(b, [x], |[x]| match (x * x.then(&conjugate)).sum(axes) {
-        squares if dtype.is_integer() => squares.convert(DType::F64).sqrt().convert(dtype),
-        squares => squares.sqrt(),
-    })
+    reduced(b, x, &axes, op.flag("keep_dims"), reduce)
 }
 
 fn arg_reduction(b: &mut Builder, op: &Source, extreme: Reducer) -> Result<ValueId> {
@@ -68,24 +45,6 @@ fn arg_reduction(b: &mut Builder, op: &Source, extreme: Reducer) -> Result<Value
     let axis = axis_operand(b, op, 1, x)?;
     let index = first_extreme(b, extreme, x, axis)?;
     b.convert(index, index_dtype(op, 0, "output_type", DType::I64)?)
-}
-
-/// The `i32` index of the first maximum or minimum along `axis`, which is reduced away.
-pub(crate) fn first_extreme(
-    b: &mut Builder,
-    extreme: Reducer,
-    x: ValueId,
-    axis: usize,
-) -> Result<ValueId> {
-    let shape = b.shape(x);
-    let length = shape.get(axis).copied().unwrap_or(0);
-    ensure!(length > 0, "{} has no elements along axis {axis}", b.ty(x));
-    let position = positions(b, DType::I32, &shape, axis)?;
-    let candidates = formula(b, [x, position], |[x, position]| {
-        let is_extreme = x.equals(x.reduce(extreme, &[axis])) | x.differs(x);
-        is_extreme.select(position, length as f64)
-    })?;
-    b.reduce(Reducer::Minimum, candidates, &[axis])
 }
 
 /// In `f64` and below the greatest element, the exponentials have a range of 700.
@@ -105,9 +64,9 @@ fn cumulative_logsumexp(b: &mut Builder, op: &Source) -> Result<ValueId> {
     })
 }
 
-pub(crate) fn cumulative(b: &mut Builder, op: &Source, reducer: Reducer) -> Result<ValueId> {
+fn running(b: &mut Builder, op: &Source, reducer: Reducer) -> Result<ValueId> {
     let [x, _] = op.operands()?;
     let axis = axis_operand(b, op, 1, x)?;
     let scan = Scan { reducer, axis, reverse: op.flag("reverse"), exclusive: op.flag("exclusive") };
-    b.widened(&[x], |b, wide| b.scan(scan, wide[0]))
+    cumulative(b, x, scan)
 }

@@ -1,15 +1,14 @@
 //! Reductions over the rows that share a segment number.
 
-use opscope_ir::{DType, Scalar, Tensor, TensorType, Type};
+use opscope_ir::{DType, Tensor, TensorType, Type};
 use opscope_runtime::Reducer::{Maximum, Minimum, Product, Sum};
-use opscope_runtime::ops::{Indexing, OutOfRange};
-use opscope_runtime::{Builder, Reducer, Result, ValueId, ensure};
+use opscope_runtime::{Builder, Reducer, Result, ValueId};
 
-use super::arguments::size_operand;
-use super::gather::{Update, scatter};
-use super::search::open_ended;
 use crate::algebra::formula;
+use crate::common::open_ended::open_ended;
+use crate::common::operands::size_operand;
 use crate::lowerer::Lowerer;
+use crate::nn::segment::{reduce_segments, segment_count};
 use crate::source::Source;
 use crate::table::Rule::{General, One};
 use crate::table::{Family, Rule};
@@ -48,37 +47,9 @@ fn counted<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>, rule: Rule) -> Result
     lowerer.apply(rule, &op)
 }
 
-pub(super) fn segment_count(sorted_ids: &Tensor) -> i64 {
-    let last = sorted_ids.get(sorted_ids.count().saturating_sub(1));
-    last.map_or(0, |id| id.to_i64().saturating_add(1))
-}
-
 fn segments(b: &mut Builder, op: &Source, reducer: Reducer) -> Result<ValueId> {
     let ([data, ids, _], count) = (op.operands()?, size_operand(b, op, 2)?);
     reduce_segments(b, [data, ids], count, reducer)
-}
-
-/// Rows with a negative id are dropped. An empty maximum is the lowest finite number.
-pub(crate) fn reduce_segments(
-    b: &mut Builder,
-    [data, ids]: [ValueId; 2],
-    count: usize,
-    reducer: Reducer,
-) -> Result<ValueId> {
-    let ty = b.ty(data);
-    ensure!(ty.shape.starts_with(&b.shape(ids)), "{} are not the segments of {ty}", b.ty(ids));
-    let shape = [&[count], &ty.shape[b.rank(ids)..]].concat();
-    let empty = match reducer.identity(ty.dtype) {
-        infinite if infinite.to_f64().is_infinite() && ty.dtype.is_float() => {
-            Scalar::from_bits(ty.dtype, infinite.to_bits(ty.dtype) - 1)
-        }
-        identity => identity,
-    };
-    let indexing = Indexing::elements(&shape, vec![0], OutOfRange::Skip);
-    b.widened(&[data], |b, wide| {
-        let start = b.splat(TensorType::new(b.dtype(wide[0]), shape), empty);
-        scatter(b, [start, wide[0]], &[ids], indexing, Update::Combine(reducer))
-    })
 }
 
 /// The number of rows in each segment, in a shape that broadcasts against `result`.

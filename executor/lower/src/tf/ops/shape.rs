@@ -1,15 +1,15 @@
 //! Ops that tell a shape, compute with shapes, or change one and leave the elements alone.
 
-use opscope_ir::{Attribute, DType, element_count};
+use opscope_ir::{Attribute, DType};
 use opscope_runtime::ops::{Indexing, OutOfRange};
 use opscope_runtime::{Builder, Error, Result, ValueId, broadcast_shape, ensure};
 
-use super::arguments::{
-    axes_of, dimensions, index_dtype, int_operand, positions, shape_operand, short_list,
-    sizes_constant,
-};
-use super::unary::conjugate;
-use crate::source::{Source, axis_of, size_of};
+use super::arguments::index_dtype;
+use crate::common::operands::{int_operand, shape_operand, short_list};
+use crate::nn::arithmetic::{conjugate, floor_mod};
+use crate::nn::arrange::{reshape_inferring, squeeze};
+use crate::nn::{dimensions, positions, sizes_constant};
+use crate::source::{Source, axis_of};
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
 
@@ -28,7 +28,12 @@ pub(super) const OPS: Family = &[
     ("Shape", One(|b, op| shape_of(b, op, 0))),
     ("ShapeN", Many(|b, op| (0..op.inputs.len()).map(|index| shape_of(b, op, index)).collect())),
     ("Size", One(size)),
-    ("Squeeze", One(squeeze)),
+    (
+        "Squeeze",
+        One(|b, op| {
+            squeeze(b, op.input(0)?, &op.attributes.ints("squeeze_dims").unwrap_or_default())
+        }),
+    ),
     ("Transpose", One(transpose)),
 ];
 
@@ -58,50 +63,10 @@ fn reshape(b: &mut Builder, op: &Source) -> Result<ValueId> {
     }
 }
 
-/// Reshapes to `sizes`, of which one may be -1 for whatever is left.
-pub(crate) fn reshape_inferring(b: &mut Builder, x: ValueId, sizes: &[i64]) -> Result<ValueId> {
-    ensure!(
-        sizes.iter().filter(|&&size| size == -1).count() <= 1,
-        "only one of {sizes:?} may be -1"
-    );
-    let given = sizes.iter().map(|&size| if size == -1 { Ok(1) } else { size_of(size) });
-    let mut shape = given.collect::<Result<Vec<_>>>()?;
-    if let Some(open) = sizes.iter().position(|&size| size == -1) {
-        // Where the new shape is empty anyway, the axes that are not empty decide.
-        let is_empty = shape.contains(&0);
-        let count = |shape: &[usize]| {
-            let counted = shape.iter().map(|&size| if is_empty { size.max(1) } else { size });
-            element_count(&counted.collect::<Vec<_>>())
-        };
-        shape[open] = count(&b.shape(x)) / count(&shape);
-        ensure!(
-            element_count(&shape) == b.ty(x).count(),
-            "cannot reshape {} to {sizes:?}",
-            b.ty(x)
-        );
-    }
-    b.reshape(x, &shape)
-}
-
 fn expand_dims(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let x = op.input(0)?;
     let axis = axis_of(int_operand(b, op, 1)?, b.rank(x) + 1)?;
     b.expand(x, axis)
-}
-
-fn squeeze(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    let shape = b.shape(x);
-    let mut axes = axes_of(&op.attributes.ints("squeeze_dims").unwrap_or_default(), shape.len())?;
-    if axes.is_empty() {
-        axes.extend((0..shape.len()).filter(|&axis| shape[axis] == 1));
-    }
-    ensure!(
-        axes.iter().all(|&axis| shape[axis] == 1),
-        "cannot squeeze the axes {axes:?} of {}",
-        b.ty(x)
-    );
-    b.squeeze(x, &axes)
 }
 
 pub(crate) fn ensure_shape(b: &mut Builder, op: &Source) -> Result<ValueId> {
@@ -193,7 +158,7 @@ fn places(b: &mut Builder, dtype: DType, wanted: &str, among: &str) -> Result<Va
 fn data_format_dim_map(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let (axes, [from, to]) = (op.input(0)?, formats(op));
     let (table, rank) = (places(b, b.dtype(axes), from, to)?, b.like(axes, from.len() as u64));
-    let axes = super::binary::floor_mod(b, [axes, rank])?;
+    let axes = floor_mod(b, [axes, rank])?;
     b.take(table, axes, 0, OutOfRange::Fail)
 }
 

@@ -4,9 +4,9 @@ use num_complex::Complex64;
 use opscope_ir::TensorType;
 use opscope_runtime::{Builder, Result, ValueId, broadcast_shape, ensure};
 
-use super::product::transposed_if;
-use super::unary::conjugate;
-use crate::hlo::linear_algebra::{Batch, Matrix, TriangularSystem, cholesky_factor};
+use crate::nn::arithmetic::conjugate;
+use crate::nn::linear_algebra::{Batch, Matrix, TriangularSystem, cholesky_factor};
+use crate::nn::product::transposed_if;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::{Many, One};

@@ -7,6 +7,8 @@ use opscope_runtime::{Binary, Builder, Result, Unary, ValueId};
 
 use super::arguments::required_dtype;
 use crate::algebra::{Term, formula};
+use crate::nn::activation::Activation;
+use crate::nn::arithmetic::conjugate;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -55,7 +57,7 @@ pub(super) const OPS: Family = &[
     ("Round", One(|b, op| rounding(b, op, Unary::RoundNearestEven))),
     ("Rsqrt", One(|b, op| unary(b, op, Unary::Rsqrt))),
     ("RsqrtGrad", One(|b, op| gradient(b, op, |y, dy| scaled(dy, y * y.square() * -0.5)))),
-    ("Sigmoid", One(|b, op| unary(b, op, Unary::Logistic))),
+    ("Sigmoid", One(|b, op| Activation::Sigmoid.lower(b, op.input(0)?))),
     ("SigmoidGrad", One(|b, op| gradient(b, op, |y, dy| dy * y * (1.0 - y)))),
     ("Sign", One(|b, op| unary(b, op, Unary::Sign))),
     ("Sin", One(|b, op| unary(b, op, Unary::Sin))),
@@ -64,7 +66,7 @@ pub(super) const OPS: Family = &[
     ("SqrtGrad", One(|b, op| gradient(b, op, |y, dy| scaled(dy, 0.5 / y)))),
     ("Square", One(|b, op| formula(b, op.operands()?, |[x]| x.square()))),
     ("Tan", One(|b, op| unary(b, op, Unary::Tan))),
-    ("Tanh", One(|b, op| unary(b, op, Unary::Tanh))),
+    ("Tanh", One(|b, op| Activation::Tanh.lower(b, op.input(0)?))),
     ("TanhGrad", One(|b, op| gradient(b, op, |y, dy| dy * (1.0 - y.square())))),
 ];
 
@@ -104,16 +106,6 @@ fn ndtri(b: &mut Builder, op: &Source) -> Result<ValueId> {
 fn angle(b: &mut Builder, op: &Source) -> Result<ValueId> {
     formula(b, op.operands()?, |[z]| {
         z.unary(Unary::Imag).binary(Binary::Atan2, z.unary(Unary::Real).into())
-    })
-}
-
-/// A real number is its own conjugate.
-pub(crate) fn conjugate(b: &mut Builder, z: ValueId) -> Result<ValueId> {
-    if !b.dtype(z).is_complex() {
-        return Ok(z);
-    }
-    formula(b, [z], |[z]| {
-        z.unary(Unary::Real).binary(Binary::Complex, (-z.unary(Unary::Imag)).into())
     })
 }
 

@@ -5,11 +5,13 @@
 use opscope_ir::DType;
 use opscope_runtime::{Builder, Reducer, Result, Unary, ValueId};
 
-use super::arguments::{mark_slow, required_dtype};
+use super::arguments::required_dtype;
 use super::general::GeneralConvolution;
 use super::quantize::along;
 use crate::algebra::formula;
-use crate::source::Source;
+use crate::nn::mark_slow;
+use crate::nn::quantization::{Affine, Granularity, Halves, Storage, centred};
+use crate::source::{Source, axis_of};
 use crate::table::Family;
 use crate::table::Rule::One;
 
@@ -43,18 +45,12 @@ fn stored(
     b: &mut Builder,
     op: &Source,
     role: &str,
-    [steps, zero]: [ValueId; 2],
+    steps_and_zero: [ValueId; 2],
     dtype: DType,
 ) -> Result<ValueId> {
-    let limit = |end| op.int(&format!("{role}quantization_{end}_val")).map(|limit| limit as f64);
-    let (least, greatest, wide) = (limit("min")?, limit("max")?, b.dtype(steps));
-    formula(b, [steps, zero], |[steps, zero]| {
-        ((steps + 0.5).floor() + zero.convert(wide)).clamp(least, greatest).convert(dtype)
-    })
-}
-
-fn centred(b: &mut Builder, [x, zero]: [ValueId; 2], dtype: DType) -> Result<ValueId> {
-    formula(b, [x, zero], |[x, zero]| x.convert(dtype) - zero.convert(dtype))
+    let limit = |end| op.int(&format!("{role}quantization_{end}_val"));
+    Storage { dtype, range: Some((limit("min")?, limit("max")?)), halves: Halves::Up }
+        .store(b, steps_and_zero)
 }
 
 fn quantize(b: &mut Builder, op: &Source) -> Result<ValueId> {
@@ -65,10 +61,12 @@ fn quantize(b: &mut Builder, op: &Source) -> Result<ValueId> {
 }
 
 fn dequantize(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    let [scale, zero] = parameters(b, op, 1, "", x)?;
-    let steps = centred(b, [x, zero], DType::F32)?;
-    b.multiply(steps, scale)
+    let [x, scales, zeros] = op.operands()?;
+    let granularity = match op.attributes.int("quantization_axis") {
+        None | Some(-1) => Granularity::Tensor,
+        Some(axis) => Granularity::Axis(axis_of(axis, b.rank(x))?),
+    };
+    Affine::new(b, [scales, zeros], &b.shape(x), granularity)?.dequantize(b, x)
 }
 
 /// Counts in steps of `to` what is counted in steps of `from`.

@@ -4,8 +4,9 @@ use opscope_ir::DType;
 use opscope_runtime::ops::{Indexing, OutOfRange};
 use opscope_runtime::{Builder, Error, Result, Unary, ValueId, ensure};
 
-use super::arguments::{dimensions, mark_slow, positions, shape_operand};
 use crate::algebra::{Algebra, Term, formula};
+use crate::common::operands::shape_operand;
+use crate::nn::{dimensions, mark_slow, positions};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;

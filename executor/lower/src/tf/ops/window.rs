@@ -1,84 +1,27 @@
-//! The layouts, strides and padding that convolutions, pools and patches share.
+//! The attributes for layouts, strides and padding.
 
-use opscope_runtime::ops::WindowAxis;
-use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
+use opscope_runtime::{Error, Result, ensure};
 
+use crate::nn::window::{Edges, Layout, Sliding, spatial};
 use crate::source::{Source, sizes_of};
 
-/// Where the channels are, in a tensor with the batch first.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Layout {
-    ChannelsLast,
-    ChannelsFirst,
+pub(super) fn layout_of(op: &Source) -> Result<Layout> {
+    match op.attributes.str("data_format") {
+        None | Some("NHWC" | "NDHWC" | "CHANNELS_LAST") => Ok(Layout::ChannelsLast),
+        Some("NCHW" | "NCDHW" | "CHANNELS_FIRST") => Ok(Layout::ChannelsFirst),
+        Some(other) => Err(Error::unsupported(format!("the data format {other:?}"))),
+    }
 }
 
-impl Layout {
-    pub fn of(op: &Source) -> Result<Layout> {
-        match op.attributes.str("data_format") {
-            None | Some("NHWC" | "NDHWC" | "CHANNELS_LAST") => Ok(Layout::ChannelsLast),
-            Some("NCHW" | "NCDHW" | "CHANNELS_FIRST") => Ok(Layout::ChannelsFirst),
-            Some(other) => Err(Error::unsupported(format!("the data format {other:?}"))),
+pub(super) fn edges_of(op: &Source, layout: Layout) -> Result<Edges> {
+    match op.str("padding")? {
+        "VALID" => Ok(Edges::Valid),
+        "SAME" => Ok(Edges::Same),
+        "EXPLICIT" => {
+            let pairs = layout.entered(op.sizes("explicit_paddings")?.as_chunks().0.to_vec());
+            Ok(Edges::Explicit(spatial(&pairs).to_vec()))
         }
-    }
-
-    pub fn channel_axis(self, b: &Builder, x: ValueId) -> Result<usize> {
-        ensure!(b.rank(x) > 0, "a scalar has no channels");
-        Ok(if self == Layout::ChannelsFirst && b.rank(x) > 1 { 1 } else { b.rank(x) - 1 })
-    }
-
-    /// A view with the channels last, as the core has them.
-    pub fn enter(self, b: &mut Builder, x: ValueId) -> Result<ValueId> {
-        let axis = self.channel_axis(b, x)?;
-        b.move_axis(x, axis, b.rank(x) - 1)
-    }
-
-    /// Undoes [`Layout::enter`].
-    pub fn leave(self, b: &mut Builder, x: ValueId) -> Result<ValueId> {
-        let axis = self.channel_axis(b, x)?;
-        b.move_axis(x, b.rank(x) - 1, axis)
-    }
-
-    /// A list with an entry for each axis, reordered to have the channels last.
-    pub fn entered<T>(self, mut list: Vec<T>) -> Vec<T> {
-        if self == Layout::ChannelsFirst && list.len() > 1 {
-            list[1..].rotate_left(1);
-        }
-        list
-    }
-}
-
-/// The entries of a list for `[batch, spatial.., channels]` that are for the spatial axes.
-pub(super) fn spatial<T>(list: &[T]) -> &[T] {
-    list.get(1..list.len().saturating_sub(1)).unwrap_or_default()
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Edges {
-    Valid,
-    Same,
-    /// The padding before and after each spatial axis.
-    Explicit(Vec<[usize; 2]>),
-}
-
-/// How a window moves. The lists have an entry for each spatial axis; no dilations are all 1.
-#[derive(Clone, Debug)]
-pub(crate) struct Sliding {
-    pub strides: Vec<usize>,
-    pub dilations: Vec<usize>,
-    pub edges: Edges,
-}
-
-impl Edges {
-    pub fn of(op: &Source, layout: Layout) -> Result<Edges> {
-        match op.str("padding")? {
-            "VALID" => Ok(Edges::Valid),
-            "SAME" => Ok(Edges::Same),
-            "EXPLICIT" => {
-                let pairs = layout.entered(op.sizes("explicit_paddings")?.as_chunks().0.to_vec());
-                Ok(Edges::Explicit(spatial(&pairs).to_vec()))
-            }
-            other => Err(Error::invalid(format!("{other:?} is not a kind of padding"))),
-        }
+        other => Err(Error::invalid(format!("{other:?} is not a kind of padding"))),
     }
 }
 
@@ -93,43 +36,11 @@ pub(super) fn spatial_attribute(op: &Source, name: &str, layout: Layout) -> Resu
     Ok(spatial(&list).to_vec())
 }
 
-impl Sliding {
-    /// From `strides`, `padding`, and the attribute that has the dilations.
-    pub fn of(op: &Source, layout: Layout, dilations: &str) -> Result<Sliding> {
-        Ok(Sliding {
-            strides: spatial_attribute(op, "strides", layout)?,
-            dilations: spatial_attribute(op, dilations, layout)?,
-            edges: Edges::of(op, layout)?,
-        })
-    }
-
-    /// The window of `sizes` over an input of shape `[batch, spatial.., channels]`.
-    pub fn window(&self, input: &[usize], sizes: &[usize]) -> Result<Vec<WindowAxis>> {
-        let rank = sizes.len();
-        ensure!(
-            input.len() == rank + 2
-                && self.strides.len() == rank
-                && [0, rank].contains(&self.dilations.len())
-                && !matches!(&self.edges, Edges::Explicit(pairs) if pairs.len() != rank),
-            "a window of {sizes:?} with the strides {:?} does not fit the shape {input:?}",
-            self.strides
-        );
-        let along = |axis: usize| {
-            let dilation = self.dilations.get(axis).copied().unwrap_or(1);
-            let valid =
-                WindowAxis::valid(input[axis + 1], sizes[axis], self.strides[axis], dilation);
-            ensure!(
-                valid.size.min(valid.stride).min(dilation) > 0,
-                "a window's size, stride and dilation must be positive"
-            );
-            Ok(match &self.edges {
-                Edges::Valid => valid,
-                Edges::Same => valid.padded_same(),
-                Edges::Explicit(pairs) => {
-                    WindowAxis { before: pairs[axis][0], after: pairs[axis][1], ..valid }
-                }
-            })
-        };
-        (0..rank).map(along).collect()
-    }
+/// From `strides`, `padding`, and the attribute that has the dilations.
+pub(super) fn sliding_of(op: &Source, layout: Layout, dilations: &str) -> Result<Sliding> {
+    Ok(Sliding {
+        strides: spatial_attribute(op, "strides", layout)?,
+        dilations: spatial_attribute(op, dilations, layout)?,
+        edges: edges_of(op, layout)?,
+    })
 }

@@ -1,25 +1,25 @@
-//! Sums of an input times weights, in each of the ways in which LiteRT stores the two.
+//! Sums of an input times weights, each stored as floats or as integers.
 
-use opscope_ir::{DType, Quantization, Tensor, TensorType, Type};
-use opscope_runtime::ops::{Convolution, Op, QuantizedConvolution, Requantization, WindowAxis};
-use opscope_runtime::{Builder, Error, Reducer, Result, Unary, ValueId, ensure};
+use opscope_ir::{DType, Quantization, Tensor, TensorType};
+use opscope_runtime::ops::{
+    Convolution, Direction, Op, Padding, QuantizedConvolution, Requantization, WindowAxis,
+};
+use opscope_runtime::{Builder, Error, OpKind, Reducer, Result, Unary, ValueId, ensure};
 
 use super::activation::Activation;
-use super::quantized::{Stored, stored_as};
+use super::quantization::{Stored, byte_parameters, stored_as};
+use super::{dimensions, mark_slow};
 use crate::algebra::{Algebra, formula};
-use crate::hlo::mark_slow;
-use crate::source::Source;
-use crate::tf::ops::arguments::dimensions;
 
 /// `activation(input * filter + bias)`, stored as `result` says.
 #[derive(Clone, Copy)]
-pub(super) struct Weighted<'a> {
+pub(crate) struct Weighted<'a> {
     pub input: Stored<'a>,
     /// With the features first. If it has several scales, they are those of the features.
     pub filter: Stored<'a>,
     pub bias: Option<Stored<'a>>,
     pub activation: Activation,
-    pub result: &'a Type,
+    pub result: Option<&'a Quantization>,
     /// Whether a float input that meets quantized weights is given a zero point.
     pub is_asymmetric: bool,
 }
@@ -34,22 +34,6 @@ enum Reach {
 }
 
 impl<'a> Weighted<'a> {
-    /// From an op's operands with these indices.
-    pub fn of(
-        b: &Builder,
-        op: &'a Source,
-        [input, filter, bias]: [usize; 3],
-    ) -> Result<Weighted<'a>> {
-        Ok(Weighted {
-            input: Stored::operand(op, input)?,
-            filter: Stored::operand(op, filter)?,
-            bias: Stored::optional(b, op, bias)?,
-            activation: Activation::of(op)?,
-            result: op.result_type(0),
-            is_asymmetric: op.flag("asymmetric_quantize_inputs"),
-        })
-    }
-
     /// Refuses weights whose scales vary along any axis but that of the features.
     pub fn require_scales_along(self, axis: usize) -> Result<Weighted<'a>> {
         match self.filter.scheme.and_then(|scheme| scheme.axis) {
@@ -64,6 +48,7 @@ impl<'a> Weighted<'a> {
     pub fn multiply(self, b: &mut Builder) -> Result<ValueId> {
         let ([rows, _], [features, _]) =
             (dimensions(b, self.input.value)?, dimensions(b, self.filter.value)?);
+        b.describe(OpKind::MatMul { is_batched: false });
         let result = self.lower(b, Reach::Rows)?;
         b.reshape(result, &[rows, features])
     }
@@ -74,6 +59,11 @@ impl<'a> Weighted<'a> {
         window: [WindowAxis; 2],
         groups: usize,
     ) -> Result<ValueId> {
+        b.describe(OpKind::Convolution {
+            direction: Direction::Forward,
+            window: window.to_vec(),
+            groups,
+        });
         self.lower(b, Reach::Window(window, groups))
     }
 
@@ -172,7 +162,7 @@ impl<'a> Weighted<'a> {
         (scale, input_zero): (f64, i64),
     ) -> Result<ValueId> {
         let bias = self.bias.map(|bias| bias.value).filter(|&bias| b.dtype(bias) == DType::I32);
-        let to = self.result.quantization().and_then(|scheme| self.activation.in_bytes(scheme));
+        let to = self.result.and_then(|scheme| in_bytes(self.activation, scheme));
         let to = to.filter(|_| self.bias.is_none() || bias.is_some());
         let factor = scale / to.map_or(1.0, |(scale, _)| scale);
         let requantization = to.map(|(_, requantization)| requantization);
@@ -194,9 +184,7 @@ impl<'a> Weighted<'a> {
         let mut input = self.input.value;
         // The zero point is not known before the run, so the kernel cannot pad with it.
         if let (Reach::Window(window, _), true) = (&mut reach, self.is_asymmetric) {
-            let edges = |axis: WindowAxis| {
-                opscope_runtime::ops::Padding::edges(axis.before as i64, axis.after as i64)
-            };
+            let edges = |axis: WindowAxis| Padding::edges(axis.before as i64, axis.after as i64);
             let zero = b.like(input, 0);
             input = b.pad(
                 input,
@@ -326,4 +314,18 @@ fn quantize_each(b: &mut Builder, input: ValueId, is_asymmetric: bool) -> Result
         .map_or(x.number(0.0), |least| (-128.0 - least / scale).unary(Unary::RoundNearestEven));
     let steps = (x * (1.0 / scale) + zero).unary(Unary::RoundNearestEven).clamp(-128.0, 127.0);
     Ok([steps.value()?, zero.value()?, scale.value()?])
+}
+
+/// The scale of a result in bytes, and the activation as a range of them.
+fn in_bytes(activation: Activation, scheme: &Quantization) -> Option<(f64, Requantization)> {
+    let (Activation::Clamp(least, greatest), (scale, zero)) =
+        (activation, byte_parameters(scheme)?)
+    else {
+        return None;
+    };
+    let (lowest, highest) = scheme.storage.integer_range()?;
+    let stored = |real: f64| (real as f32 / scale as f32).round() as f64 + zero as f64;
+    let range =
+        [least, greatest].map(|end| stored(end).clamp(lowest as f64, highest as f64) as i64);
+    Some((scale, Requantization { dtype: scheme.storage, zero, range }))
 }

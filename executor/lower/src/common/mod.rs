@@ -1,0 +1,8 @@
+//! Rules that several dialects share, because they read only operands. What a dialect keeps in an
+//! attribute comes as a parameter.
+
+pub(crate) mod arrays;
+pub(crate) mod open_ended;
+pub(crate) mod operands;
+pub(crate) mod sequence;
+pub(crate) mod slices;

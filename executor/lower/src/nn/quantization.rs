@@ -1,0 +1,226 @@
+//! Affine quantization: `real = scale * (stored - zero)`.
+
+use opscope_ir::{Blocks, DType, Quantization, Tensor, TensorType};
+use opscope_runtime::ops::SliceAxis;
+use opscope_runtime::{Builder, Result, Unary, ValueId, ensure};
+
+use crate::algebra::{formula, widened};
+
+/// Which elements share a scale and a zero point.
+#[derive(Clone, Copy)]
+pub(crate) enum Granularity<'a> {
+    Tensor,
+    /// Those at one index of this axis.
+    Axis(usize),
+    /// Those of one block, which has this size along each axis. The last blocks may be short. The
+    /// parameters are in the row-major order of the blocks.
+    Blocks(&'a [usize]),
+}
+
+/// Scales and zero points, laid over a tensor.
+pub(crate) struct Affine {
+    pub scales: ValueId,
+    /// In the type of the scales.
+    pub zeros: ValueId,
+    /// The tensor's shape, with each axis of blocks split in two so that the parameters are views.
+    tiled: Vec<usize>,
+}
+
+impl Affine {
+    /// For a tensor of `shape`. The scales are floats, and the zero points have any type.
+    pub fn new(
+        b: &mut Builder,
+        [scales, zeros]: [ValueId; 2],
+        shape: &[usize],
+        granularity: Granularity,
+    ) -> Result<Affine> {
+        let dtype = widened(b.dtype(scales));
+        let mut tiled = shape.to_vec();
+        let [scales, zeros] = [scales, zeros].map(|given| {
+            let (parameter, count) = (b.convert(given, dtype)?, b.ty(given).count());
+            let (axes, sizes) = match granularity {
+                Granularity::Axis(axis) if count != 1 => (vec![axis], vec![count]),
+                Granularity::Blocks(block) if count != 1 => {
+                    return over_blocks(b, parameter, shape, block);
+                }
+                _ => (Vec::new(), Vec::new()),
+            };
+            let parameter = b.reshape(parameter, &sizes)?;
+            b.broadcast_axes(parameter, shape, &axes)
+        });
+        let [scales, zeros] = [scales?, zeros?];
+        if let Some(split) = [scales, zeros].into_iter().find(|&given| b.shape(given) != shape) {
+            tiled = b.shape(split);
+        }
+        Ok(Affine { scales: b.reshape(scales, &tiled)?, zeros: b.reshape(zeros, &tiled)?, tiled })
+    }
+
+    /// The parameters of a quantized type, in a float type that holds them.
+    pub fn of(b: &mut Builder, scheme: &Quantization, shape: &[usize]) -> Result<Affine> {
+        if let Some(Blocks { sizes, scales, zero_points }) = &scheme.blocks {
+            let size = |(axis, &length): (usize, &usize)| {
+                sizes
+                    .iter()
+                    .find(|&&(along, _)| along == axis)
+                    .map_or(length.max(1), |&(_, size)| size)
+            };
+            let block: Vec<_> = shape.iter().enumerate().map(size).collect();
+            let zeros = zero_points.clone().unwrap_or_else(|| Tensor::scalar(DType::F32, 0));
+            let parameters = [scales.clone(), zeros].map(|parameter| b.constant(parameter));
+            return Affine::new(b, parameters, shape, Granularity::Blocks(&block));
+        }
+        let dtype = if scheme.expressed == DType::F64 { DType::F64 } else { DType::F32 };
+        let granularity = scheme.axis.map_or(Granularity::Tensor, Granularity::Axis);
+        let ty = |count| TensorType::new(dtype, if count == 1 { vec![] } else { vec![count] });
+        let scales = Tensor::from_scalars(ty(scheme.scales.len()), scheme.scales.iter().copied());
+        let zeros =
+            Tensor::from_scalars(ty(scheme.zero_points.len()), scheme.zero_points.iter().copied());
+        let parameters = [scales, zeros].map(|parameter| b.constant(parameter));
+        Affine::new(b, parameters, shape, granularity)
+    }
+
+    /// The real numbers, in the type of the scales or `f32` if that is narrower.
+    pub fn dequantize(&self, b: &mut Builder, stored: ValueId) -> Result<ValueId> {
+        let steps = b.reshape(stored, &self.tiled)?;
+        let steps = centred(b, [steps, self.zeros], b.dtype(self.scales))?;
+        let real = b.multiply(steps, self.scales)?;
+        b.reshape(real, &b.shape(stored))
+    }
+
+    pub fn quantize(&self, b: &mut Builder, real: ValueId, storage: Storage) -> Result<ValueId> {
+        let tiled = b.reshape(real, &self.tiled)?;
+        let tiled = b.convert(tiled, b.dtype(self.scales))?;
+        let steps = b.divide(tiled, self.scales)?;
+        let stored = storage.store(b, [steps, self.zeros])?;
+        b.reshape(stored, &b.shape(real))
+    }
+}
+
+/// Repeats each parameter over its block. The result has two axes for each of `shape`, unless a
+/// block is short.
+fn over_blocks(
+    b: &mut Builder,
+    parameter: ValueId,
+    shape: &[usize],
+    block: &[usize],
+) -> Result<ValueId> {
+    ensure!(
+        block.len() == shape.len() && !block.contains(&0),
+        "the shape {shape:?} has no blocks of {block:?}"
+    );
+    let axes = || {
+        shape.iter().zip(block).map(|(&length, &size)| [length.div_ceil(size), size.min(length)])
+    };
+    let parameter =
+        b.reshape(parameter, &axes().flat_map(|[count, _]| [count, 1]).collect::<Vec<_>>())?;
+    let tiled = b.broadcast(parameter, &axes().flatten().collect::<Vec<_>>())?;
+    let covered: Vec<_> = axes().map(|[count, size]| count * size).collect();
+    if covered == shape {
+        return Ok(tiled);
+    }
+    let whole = b.reshape(tiled, &covered)?;
+    b.slice(whole, &shape.iter().map(|&length| SliceAxis::new(0, length)).collect::<Vec<_>>())
+}
+
+/// The steps from the zero point to each stored value, in `dtype`.
+pub(crate) fn centred(
+    b: &mut Builder,
+    [stored, zero]: [ValueId; 2],
+    dtype: DType,
+) -> Result<ValueId> {
+    let (stored, zero) = (b.convert(stored, dtype)?, b.convert(zero, dtype)?);
+    b.subtract(stored, zero)
+}
+
+/// Where a number goes that lies half way between two steps.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Halves {
+    /// To the even stored value.
+    ToEvenStored,
+    Up,
+}
+
+/// How numbers of steps become stored values.
+#[derive(Clone, Copy)]
+pub(crate) struct Storage {
+    pub dtype: DType,
+    /// The least and the greatest, where narrower than the type allows.
+    pub range: Option<(i64, i64)>,
+    pub halves: Halves,
+}
+
+impl Storage {
+    pub fn store(self, b: &mut Builder, [steps, zero]: [ValueId; 2]) -> Result<ValueId> {
+        let zero = b.convert(zero, b.dtype(steps))?;
+        formula(b, [steps, zero], |[steps, zero]| {
+            let whole = match self.halves {
+                Halves::ToEvenStored => (steps + zero).unary(Unary::RoundNearestEven),
+                Halves::Up => (steps + 0.5).floor() + zero,
+            };
+            // The conversion itself saturates at the ends of the type.
+            let within = |(least, greatest)| whole.clamp(least as f64, greatest as f64);
+            self.range.map_or(whole, within).convert(self.dtype)
+        })
+    }
+}
+
+/// The real numbers that a tensor of a quantized type stands for.
+pub(crate) fn dequantize(
+    b: &mut Builder,
+    stored: ValueId,
+    scheme: &Quantization,
+) -> Result<ValueId> {
+    let real = Affine::of(b, scheme, &b.shape(stored))?.dequantize(b, stored)?;
+    b.convert(real, scheme.expressed)
+}
+
+/// Real numbers as a quantized type stores them. Without one, they stay as they are.
+pub(crate) fn stored_as(
+    b: &mut Builder,
+    real: ValueId,
+    scheme: Option<&Quantization>,
+) -> Result<ValueId> {
+    let Some(scheme) = scheme else { return Ok(real) };
+    let storage =
+        Storage { dtype: scheme.storage, range: scheme.range, halves: Halves::ToEvenStored };
+    Affine::of(b, scheme, &b.shape(real))?.quantize(b, real, storage)
+}
+
+/// A tensor as it is stored.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored<'a> {
+    pub value: ValueId,
+    pub scheme: Option<&'a Quantization>,
+}
+
+impl<'a> Stored<'a> {
+    pub fn plain(value: ValueId) -> Stored<'a> {
+        Stored { value, scheme: None }
+    }
+
+    /// The same elements, rearranged.
+    pub fn with(self, value: ValueId) -> Stored<'a> {
+        Stored { value, ..self }
+    }
+
+    /// What stands for zero.
+    pub fn zero(self) -> i64 {
+        self.scheme.map_or(0, |scheme| scheme.zero_points[0])
+    }
+
+    pub fn real(self, b: &mut Builder) -> Result<ValueId> {
+        self.scheme.map_or(Ok(self.value), |scheme| dequantize(b, self.value, scheme))
+    }
+
+    /// The scale and the zero point, if all elements share them and take a byte each.
+    pub fn as_bytes(self) -> Option<(f64, i64)> {
+        byte_parameters(self.scheme?)
+    }
+}
+
+pub(crate) fn byte_parameters(scheme: &Quantization) -> Option<(f64, i64)> {
+    match (scheme.storage, &scheme.scales[..], &scheme.zero_points[..]) {
+        (DType::I8 | DType::U8, &[scale], &[zero]) => Some((scale, zero)),
+        _ => None,
+    }
+}
