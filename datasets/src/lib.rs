@@ -7,7 +7,7 @@ mod synthetic;
 mod usage;
 pub mod zoo;
 
-pub use arrays::{Inputs, Request, read_inputs, write_npz};
+pub use arrays::{Inputs, Request, holds_results, read_inputs, write_npz};
 pub use error::{Error, Result};
 pub use suite::{Case, read_suite};
 pub use synthetic::synthesise;

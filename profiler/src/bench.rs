@@ -1,5 +1,7 @@
 //! Running a model without instrumentation, for its results or for its latency.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::{Seek, Write};
 use std::time::Instant;
 
@@ -8,6 +10,8 @@ use opscope_reports::{Note, Sorted};
 use opscope_runtime::PlanKind;
 use serde::Serialize;
 
+use crate::measure::{PlanVariant, Variant, milliseconds};
+use crate::runtime::Deployed;
 use crate::workload::{Workload, finiteness};
 use crate::{Budget, Error, Model, Result, Settings};
 
@@ -50,6 +54,10 @@ pub struct Latency {
     pub threads: usize,
     /// Reading, lowering, planning and packing weights.
     pub setup_ms: f64,
+    /// Whose time this is, such as `LiteRT 2.4.1`; `None` for opscope's own.
+    pub runtime: Option<String>,
+    /// Whether ops were skipped.
+    pub partial: bool,
     pub notes: Vec<Note>,
 }
 
@@ -81,7 +89,8 @@ impl Model {
         Ok(Outcome { results, notes })
     }
 
-    /// Measures latency. `progress` gets the share of the budget that is spent.
+    /// Measures latency: of a plan, or of the user's runtime if the settings name one. `progress`
+    /// gets the share of the budget that is spent.
     pub fn bench(
         &self,
         settings: &Settings,
@@ -90,19 +99,35 @@ impl Model {
         progress: &mut dyn FnMut(f64),
     ) -> Result<Latency> {
         let start = Instant::now();
-        let mut workload = Workload::new(self, settings)?;
-        let measure = || {
-            let plan = workload.session.plan(kind)?;
+        let workload = RefCell::new(Workload::new(self, settings)?);
+        let mut measure = || {
+            let mut notes = std::mem::take(&mut workload.borrow_mut().notes);
+            let (mut variant, runtime): (Box<dyn Variant>, _) = match settings.runtime {
+                Some(runtime) => {
+                    let mut deployed =
+                        Deployed::start(runtime, self, &workload.borrow(), settings)?;
+                    let warnings = deployed.take_warnings().into_iter();
+                    notes.extend(warnings.map(|message| Note::Warning { message }));
+                    let title = format!("{} {}", runtime.product(), deployed.version());
+                    (Box::new(deployed), Some(title))
+                }
+                None => (Box::new(PlanVariant::new(&workload, kind)?), None),
+            };
             let setup = self.reading_time + start.elapsed();
             if budget != Budget::Quick {
-                workload.time(&plan)?;
+                variant.run()?;
             }
             let (start, mut times) = (Instant::now(), Vec::new());
             while budget.spent(times.len(), start.elapsed()) < 1.0 && times.len() < MOST_RUNS {
-                times.push(workload.time(&plan)?.as_secs_f64() * 1e3);
+                times.push(variant.run()?);
                 progress(budget.spent(times.len(), start.elapsed()));
             }
-            let suspicion = finiteness(&workload.session.results(&plan)?);
+            notes.extend(finiteness(&variant.results()?));
+            let workload = workload.borrow();
+            let skipped = workload.graph.origins.values().filter(|origin| origin.skipped.is_some());
+            let ops: BTreeSet<_> = skipped.map(|origin| origin.op.to_string()).collect();
+            let partial = runtime.is_none() && !ops.is_empty();
+            notes.extend(partial.then(|| Note::Skipped { ops: ops.into_iter().collect() }));
             let (runs, times) = (times.len(), Sorted::of(times));
             Ok(Latency {
                 median_ms: times.median(),
@@ -110,8 +135,10 @@ impl Model {
                 min_ms: times.quantile(0.0),
                 runs,
                 threads: settings.thread_count(),
-                setup_ms: setup.as_secs_f64() * 1e3,
-                notes: workload.notes.into_iter().chain(suspicion).collect(),
+                setup_ms: milliseconds(setup),
+                runtime,
+                partial,
+                notes,
             })
         };
         measure().map_err(|error: Error| error.in_file(&self.name))

@@ -24,18 +24,22 @@ mod diff;
 mod error;
 mod host;
 mod lowering;
+mod measure;
 mod model;
 mod profile;
+mod runtime;
 mod settings;
 mod stats;
 mod workload;
 
 pub use batch::{BatchSettings, batch, merge};
 pub use bench::{Latency, Outcome};
-pub use diff::{Gate, diff};
+pub use diff::{Gate, diff, require_runtime};
 pub use error::{Error, ErrorKind, Result};
 pub use lowering::Lowered;
 pub use model::Model;
-pub use opscope_reports::{Baseline, BatchIndex, Clusters, Diff, Note, Run, Stats, polars};
+pub use opscope_reports::{
+    Baseline, BatchIndex, Clusters, Diff, Note, Run, Runtime, Stats, polars,
+};
 pub use opscope_runtime::PlanKind;
 pub use settings::{Budget, Settings};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use opscope_reports::Baseline;
+use opscope_reports::{Baseline, Runtime};
 
 use crate::host;
 
@@ -35,6 +35,14 @@ pub struct Settings {
     pub skip_unsupported: bool,
     /// The runtime that findings are compared with. By default it follows from the dialect.
     pub baseline: Option<Baseline>,
+    /// The user's own runtime, to measure beside opscope's plans.
+    pub runtime: Option<Runtime>,
+    /// The Python that has that runtime. By default, the active one.
+    pub python: Option<PathBuf>,
+    /// In a comparison of two models, the Python of the new side, if that has its own.
+    pub new_python: Option<PathBuf>,
+    /// A profile that the user's runtime wrote, to take its times from.
+    pub trace: Option<PathBuf>,
     /// Set it from another thread to end the work with [`ErrorKind::Stopped`](crate::ErrorKind).
     pub stop: Arc<AtomicBool>,
 }
@@ -42,6 +50,11 @@ pub struct Settings {
 impl Settings {
     pub(crate) fn thread_count(&self) -> usize {
         self.threads.unwrap_or_else(host::processors).max(1)
+    }
+
+    /// What opscope cannot run must not prevent the profile of the user's runtime.
+    pub(crate) fn has_runtime(&self) -> bool {
+        self.runtime.is_some() || self.trace.is_some()
     }
 
     pub(crate) fn memory_limit(&self) -> usize {

@@ -176,7 +176,13 @@ impl<T: Text> Cell for T {
 
 pub(crate) fn to_parquet(mut frame: DataFrame) -> PolarsResult<Vec<u8>> {
     let mut bytes = Vec::new();
-    ParquetWriter::new(&mut bytes).finish(&mut frame)?;
+    let mut writer = ParquetWriter::new(&mut bytes).batched(frame.schema())?;
+    writer.write_batch(frame.rechunk_mut())?;
+    // By default polars adds its Arrow schema, whose lists of string views pandas cannot read.
+    // Parquet's own schema says all that there is to say of these columns.
+    let file = writer.get_writer().lock();
+    file.unwrap_or_else(std::sync::PoisonError::into_inner).end(Some(Vec::new()))?;
+    drop(writer);
     Ok(bytes)
 }
 

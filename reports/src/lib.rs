@@ -12,6 +12,7 @@ mod export;
 mod frame;
 mod history;
 mod page;
+mod private;
 mod report;
 mod run;
 mod screen;
@@ -27,17 +28,22 @@ pub use batch::{BatchIndex, Job, JobStatus};
 pub use diff::{
     Amount, Change, Diff, FusionChange, Metric, ModelDiff, OpChange, Ruling, TypeChange,
 };
-pub use digest::{Digest, DigestOp, Hindrance, Measured, Site, Stored, Subject};
+pub use digest::{
+    Digest, DigestOp, Hindrance, Measured, RuntimeTimes, Site, Stored, Subject, Times,
+};
 pub use error::{Error, Result};
 pub use export::Export;
 pub use frame::Row;
 pub use history::{History, Standing};
 pub use polars;
+pub use private::Paths;
 pub use run::{
-    Baseline, Batch, Blocked, Ceilings, Finding, FindingKind, Group, GroupBy, Host, InBaseline,
-    LiveMemory, Model, Note, Op, OpSamples, PeakTensor, Plan, Port, Run, Sample, SourceFrame,
-    Summary, Timing, Verdict,
+    Baseline, Batch, Blocked, Ceilings, Estimator, Finding, FindingKind, Group, GroupBy, Host,
+    InBaseline, LiveMemory, Model, Note, Op, PeakTensor, Plan, Port, Run, Runtime, RuntimeSummary,
+    Sample, Saving, SourceFrame, Step, Summary, Verdict, keep_quiet_rounds, mean, quieter_half,
+    run_ms, variant,
 };
 pub use screen::View;
 pub use stats::{Clusters, EntryPoint, Obstacle, OpCount, Parameters, Stats, TypeCost};
+pub use store::is_stored;
 pub use text::{bytes, duration, joined_ops, printable};

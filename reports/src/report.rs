@@ -2,14 +2,17 @@
 
 use crate::analysis::audit::Audit;
 use crate::analysis::flame::{Stacking, TINTS};
+use crate::analysis::layers::Layer;
 use crate::analysis::roofline::{Bound, Roof, rate};
 use crate::chart::{Axis, Bar, Bars, Chart, Flame, Ink, Panel, Plot, Series, Shape};
-use crate::run::{Group, GroupBy, LiveMemory, Plan, Run, ratio, with_rest};
+use crate::run::{Group, GroupBy, LiveMemory, Plan, Run, Whose, ratio, with_rest};
 use crate::text::{bytes, duration, integer, percent, prefix, short_op, significant};
 
 /// The charts that a run may have, as their files are named.
-pub(crate) const CHARTS: [&str; 8] =
-    ["cost", "fusion", "scope", "source", "roofline", "memory", "audit", "batches"];
+pub(crate) const CHARTS: [&str; 10] = [
+    "runtime", "layers", "cost", "fusion", "scope", "source", "roofline", "memory", "audit",
+    "batches",
+];
 
 const BARS: usize = 14;
 /// A plot shows the most important dots, up to this many, so that a page stays small.
@@ -24,6 +27,9 @@ pub(crate) struct Report<'a> {
     pub by_type: Vec<Group>,
     pub roofline: Vec<(Group, Roof)>,
     pub audit: Option<Audit<'a>>,
+    /// Empty without a runtime.
+    pub layers: Vec<Layer>,
+    pub layer_types: Vec<Layer>,
 }
 
 impl<'a> Report<'a> {
@@ -33,13 +39,17 @@ impl<'a> Report<'a> {
             by_type: run.grouped(GroupBy::Type)?,
             roofline: run.roofline()?,
             audit: run.audit(),
+            layers: run.layers(GroupBy::Op)?,
+            layer_types: run.layers(GroupBy::Type)?,
         })
     }
 
     /// Those of [`CHARTS`] that the run has the data for.
     pub fn charts(&self) -> Vec<(&'static str, Chart)> {
-        let flame = |stacking| self.flame(stacking).map(|flame| flame_chart(stacking, flame));
+        let flame = |stacking| self.flame_chart(stacking);
         let charts = [
+            self.layers_chart("Time by op type", &self.layer_types),
+            self.layers_chart("Time by layer", &self.layers),
             Some(self.cost_chart()),
             Some(self.fusion_chart()),
             flame(Stacking::Scope),
@@ -56,6 +66,41 @@ impl<'a> Report<'a> {
             Some((name, Chart { footer: footer.clone(), ..chart? }))
         };
         CHARTS.into_iter().zip(charts).filter_map(signed).collect()
+    }
+
+    /// The runtime's time, opscope's and the least, side by side.
+    pub fn layers_chart(&self, title: &str, layers: &[Layer]) -> Option<Chart> {
+        let runtime = self.run.summary.runtime.as_ref().filter(|_| !layers.is_empty())?;
+        let series = [
+            (runtime.title(), Ink::Orange),
+            ("opscope's kernels".into(), Ink::Green),
+            ("the least possible (estimated)".into(), Ink::Grey),
+        ];
+        let legend = series[..if runtime.traced { 1 } else { 3 }].to_vec();
+        let bar = |layer: &Layer| {
+            let times = &[Some(layer.runtime_ms), layer.fused_ms, layer.least_ms][..legend.len()];
+            let texts: Vec<_> = times.iter().map(|ms| ms.map_or("–".into(), duration)).collect();
+            Bar {
+                values: times.iter().map(|ms| ms.unwrap_or(0.0)).collect(),
+                text: texts.join(" · "),
+            }
+        };
+        // A sum of many layers would dwarf the bars that are to be compared.
+        let shown = &layers[..layers.len().min(BARS)];
+        let panel = Panel {
+            heading: String::new(),
+            inks: legend.iter().map(|(_, ink)| *ink).collect(),
+            bars: shown.iter().map(bar).collect(),
+        };
+        let mut subtitle = match runtime.traced {
+            true => "From the trace, the slowest first.".to_owned(),
+            false => format!("Sorted by what {} could gain.", runtime.name.product()),
+        };
+        if shown.len() < layers.len() {
+            subtitle += &format!(" Shown: the first {} of {}.", shown.len(), layers.len());
+        }
+        let labels = shown.iter().map(|layer| layer.key.clone()).collect();
+        Some(Chart::new(title, subtitle, Bars { labels, panels: vec![panel], legend }))
     }
 
     pub fn cost_chart(&self) -> Chart {
@@ -81,8 +126,11 @@ impl<'a> Report<'a> {
             ],
             legend: Vec::new(),
         };
-        let subtitle =
-            format!("One run as written takes {}.", duration(self.run.summary.latency_ms));
+        let subtitle = format!(
+            "As written, on opscope's kernels, all ops take {}{}.",
+            duration(all_ms),
+            self.run.partial_time()
+        );
         Chart::new("Time and count by op type", subtitle, bars)
     }
 
@@ -90,7 +138,7 @@ impl<'a> Report<'a> {
         let (run, findings) = (self.run, self.run.ranked_findings());
         let shown = &findings[..findings.len().min(BARS)];
         let times = shown.iter().map(|found| {
-            let change = found.outcome();
+            let change = run.outcome(found);
             let text =
                 format!("{} → {}, {change}", duration(found.before_ms), duration(found.after_ms));
             Bar { values: vec![found.before_ms, found.after_ms], text }
@@ -125,24 +173,42 @@ impl<'a> Report<'a> {
             run.fused_change()
         );
         if shown.len() < findings.len() {
-            subtitle +=
-                &format!(" Shown: the {} largest savings of {}.", shown.len(), findings.len());
+            subtitle += &format!(" Shown: the first {} of {}.", shown.len(), findings.len());
         }
         Chart::new("As written against fused, by pattern", subtitle, bars)
     }
 
-    pub fn flame(&self, stacking: Stacking) -> Option<Flame> {
-        let mut timed = self.run.ops.iter().filter(|op| op.time_ms > 0.0);
+    pub fn flame(&self, stacking: Stacking, whose: Whose) -> Option<Flame> {
+        let mut timed = self.run.ops.iter().filter(|op| whose.time_ms(op) > 0.0);
         if !timed.any(|op| stacking == Stacking::Scope || !op.stack.is_empty()) {
             return None;
         }
-        let timed_types = self.by_type.iter().filter(|group| group.time_ms > 0.0);
-        let mut types: Vec<_> = timed_types.take(TINTS).map(|group| group.key.clone()).collect();
-        let root = self.run.flame(stacking, &types);
+        // The colours are those of the headline's types, so that one legend serves all.
+        let (mut times, headline) = (indexmap::IndexMap::<&str, f64>::new(), self.run.headline());
+        self.run
+            .ops
+            .iter()
+            .for_each(|op| *times.entry(&op.op).or_default() += headline.time_ms(op));
+        times.retain(|_, ms| *ms > 0.0);
+        times.sort_by(|_, a, _, b| b.total_cmp(a));
+        let mut types: Vec<_> = times.into_keys().take(TINTS).map(String::from).collect();
+        let root = self.run.flame(stacking, whose, &types);
         if let Some(last) = types.get_mut(TINTS - 1) {
             *last = "other".into();
         }
         Some(Flame { root, legend: types.into_iter().zip((0..).map(Ink::Tint)).collect() })
+    }
+
+    fn flame_chart(&self, stacking: Stacking) -> Option<Chart> {
+        let title = match stacking {
+            Stacking::Scope => "Time by name scope",
+            Stacking::Source => "Time by source line",
+        };
+        let whose = self.run.headline();
+        let place = self.run.place_of(whose);
+        let subtitle =
+            format!("Width is time {place}; colour is the op type that takes most of it.");
+        Some(Chart::new(title, subtitle, self.flame(stacking, whose)?))
     }
 
     pub fn roofline_chart(&self) -> Option<Chart> {
@@ -231,10 +297,13 @@ impl<'a> Report<'a> {
         }
         let x = Axis::linear("Steps of the plan, %", 100.0);
         let y = Axis::linear(&format!("Live tensors, {prefix}B"), highest / unit * 1.15);
-        let subtitle = format!(
-            "Weights, constants and inputs add {} throughout.",
-            bytes(self.run.summary.constant_bytes)
-        );
+        let (summary, constant) = (&self.run.summary, bytes(self.run.summary.constant_bytes));
+        let subtitle = match summary.packed_bytes.map(bytes) {
+            Some(packed) => format!(
+                "Weights, constants and inputs add {constant} throughout. The copies that opscope packs for its kernels are another {packed}."
+            ),
+            None => format!("Weights, their packed copies and inputs add {constant} throughout."),
+        };
         Some(Chart::new("Live memory over one run", subtitle, Plot { x, y, series, labels }))
     }
 
@@ -305,16 +374,4 @@ impl<'a> Report<'a> {
         };
         Some(Chart::new("Batch sizes", self.run.padding_sentence()?, bars))
     }
-}
-
-fn flame_chart(stacking: Stacking, flame: Flame) -> Chart {
-    let title = match stacking {
-        Stacking::Scope => "Time by name scope",
-        Stacking::Source => "Time by source line",
-    };
-    Chart::new(
-        title,
-        "Width is time in one run as written; colour is the op type that takes most of it.",
-        flame,
-    )
 }

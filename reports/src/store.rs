@@ -82,13 +82,14 @@ impl Folder {
     /// Replaces the result in one folder with that in another.
     pub fn copy(from: &Path, to: &Path, format: Format) -> Result<()> {
         let source = Folder::open(from, format)?;
-        let Index { content, files, .. } = source.current_index::<serde_json::Value>()?;
+        let Index { content, files, format_version } =
+            source.current_index::<serde_json::Value>()?;
         let names = files.into_keys().filter(|name| is_inside(name));
         let files = names
             .map(|name| source.read(&name).map(|bytes| (name, bytes)))
             .collect::<Result<_>>()?;
         drop(source);
-        Folder::create(to, format)?.replace(&content, &files)
+        Folder::create(to, format)?.replace_as(format_version, &content, &files)
     }
 
     /// Where the current version of a file is.
@@ -99,6 +100,11 @@ impl Folder {
 
     pub fn index<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(self.current_index()?.content)
+    }
+
+    /// The format version that the folder was written with.
+    pub fn version(&self) -> Result<u64> {
+        Ok(self.current_index::<Anything>()?.format_version)
     }
 
     /// A file, if it is still as it was written.
@@ -149,15 +155,19 @@ impl Folder {
 
     /// Replaces the result in a folder from [`Folder::create`].
     pub fn replace(&self, content: &impl Serialize, files: &Files) -> Result<()> {
+        self.replace_as(self.format.version, content, files)
+    }
+
+    fn replace_as(&self, version: u64, content: &impl Serialize, files: &Files) -> Result<()> {
         self.check_replaceable(files.iter().map(|(name, _)| name.as_str()))?;
         self.move_into_place()?;
-        self.commit(content, files)?;
+        self.commit(version, content, files)?;
         self.move_into_place()
     }
 
-    fn commit(&self, content: &impl Serialize, files: &Files) -> Result<()> {
+    fn commit(&self, format_version: u64, content: &impl Serialize, files: &Files) -> Result<()> {
         let names = files.iter().map(|(name, bytes)| (name.clone(), checksum(bytes))).collect();
-        let index = Index { format_version: self.format.version, content, files: names };
+        let index = Index { format_version, content, files: names };
         let index = (
             self.format.index.to_owned(),
             format!("{:#}\n", serde_json::to_value(index)?).into_bytes(),
@@ -196,6 +206,18 @@ impl Folder {
         }
         ignore_missing(fs::remove_dir_all(&committed)).map_err(Error::io(&committed))
     }
+}
+
+/// Whether a file is data that opscope stored: a baseline, an index, or a file that an index lists.
+pub fn is_stored(path: &Path) -> bool {
+    const INDEXES: [&str; 5] = ["run.json", "batch.json", "job.json", "history.json", "entry.json"];
+    fn parsed<T: DeserializeOwned>(path: &Path) -> Option<T> {
+        parse_versioned(&fs::read_to_string(path).ok()?, path, u64::MAX).ok()
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut indexes = INDEXES.iter().filter_map(|index| parsed(&path.with_file_name(index)));
+    parsed::<Version>(path).is_some()
+        || indexes.any(|index: Index<Anything>| index.files.contains_key(&*name))
 }
 
 /// Reads the JSON of a file, unless its `format_version` is newer than `known`.
@@ -266,7 +288,7 @@ mod tests {
             assert_eq!(state(path), whole("old"));
 
             let new = files(&["a", "b"], "new");
-            Folder::create(path, FORMAT).unwrap().commit(&json!({ "is": "new" }), &new).unwrap();
+            Folder::create(path, FORMAT).unwrap().commit(1, &json!({ "is": "new" }), &new).unwrap();
             for name in ["a", "b", FORMAT.index].iter().take(moved) {
                 fs::rename(path.join(COMMITTED).join(name), path.join(name)).unwrap();
             }

@@ -15,7 +15,7 @@ use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use opscope_ir::Tensor;
 use opscope_runtime::Environment;
 
-pub use numpy::write_npz;
+pub use numpy::{holds_results, write_npz};
 
 use crate::{Error, Result};
 

@@ -105,6 +105,14 @@ fn with_axes_reversed(tensor: Tensor) -> Result<Tensor> {
     Ok(b.known(reversed)?.unwrap_or(tensor))
 }
 
+/// Whether a file is an archive of `out0`, `out1`, ... and nothing else.
+pub fn holds_results(path: &std::path::Path) -> bool {
+    let archive = std::fs::File::open(path).ok().and_then(|file| ZipArchive::new(file).ok());
+    archive.is_some_and(|archive| {
+        (0..archive.len()).all(|index| archive.index_for_name(&format!("out{index}.npy")).is_some())
+    })
+}
+
 /// Types that NumPy lacks are widened: floats to `float32`, integers to `int8`.
 pub fn write_npz<'a>(
     file: impl Write + Seek,

@@ -18,6 +18,19 @@ pub fn merge(shards: &[PathBuf], out: &Path) -> Result<BatchIndex> {
         let (first, other) = (first.display(), other.display());
         return Err(Error::invalid(format!("{first} and {other} are not of the same suite")));
     }
+    for (position, job) in jobs.iter().enumerate() {
+        let versions = || lists.iter().map(|(shard, jobs)| (shard, &jobs[position]));
+        let contents = versions().filter_map(|(shard, job)| Some((shard, job.content.as_ref()?)));
+        let measured = versions().filter(|(_, job)| job.status == JobStatus::Done);
+        if let Some([one, other]) =
+            differing(contents).or(differing(measured.map(|(s, job)| (s, &job.stamp))))
+        {
+            let (name, one, other) = (&job.name, one.display(), other.display());
+            return Err(Error::invalid(format!(
+                "{one} and {other} have different versions of the job {name}: its files, its flags or opscope differ"
+            )));
+        }
+    }
     BatchIndex::check_destination(out)?;
     let mut merged = Vec::new();
     for position in 0..jobs.len() {
@@ -32,4 +45,10 @@ pub fn merge(shards: &[PathBuf], out: &Path) -> Result<BatchIndex> {
         merged.push(Job { status: JobStatus::Pending, runs: 0, error: None, ..job.clone() });
     }
     Ok(BatchIndex::write(out, &merged)?)
+}
+
+/// Two shards whose hashes differ.
+fn differing<S: Copy, H: PartialEq>(mut hashes: impl Iterator<Item = (S, H)>) -> Option<[S; 2]> {
+    let (first, hash) = hashes.next()?;
+    hashes.find(|(_, other)| *other != hash).map(|(other, _)| [first, other])
 }

@@ -2,6 +2,7 @@
 
 mod child;
 mod merge;
+mod stamp;
 mod task;
 
 use std::path::{Path, PathBuf};
@@ -9,10 +10,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use opscope_reports::{BatchIndex, Job, JobStatus};
+use opscope_reports::{BatchIndex, Job, JobStatus, Paths, Runtime};
 use wildmatch::WildMatch;
 
 pub use self::merge::merge;
+use self::stamp::Hashes;
 use self::task::Task;
 use crate::{Budget, Error, Result};
 
@@ -32,6 +34,9 @@ pub struct BatchSettings {
     pub threads: Option<u16>,
     pub timeout: Option<Duration>,
     pub max_memory: Option<u64>,
+    /// The user's runtime, to measure too, and the Python that has it.
+    pub runtime: Option<Runtime>,
+    pub python: Option<PathBuf>,
     pub stop: Arc<AtomicBool>,
 }
 
@@ -47,38 +52,62 @@ pub fn batch(
 ) -> Result<(BatchIndex, Vec<Job>)> {
     let cases = opscope_datasets::read_suite(suite)
         .map_err(|e| Error::invalid(e).in_file(suite.display()))?;
-    let tasks: Vec<_> = cases.into_iter().map(|case| Task::new(case, settings)).collect();
+    let mut hashes = Hashes::default();
+    let mut tasks: Vec<_> =
+        cases.into_iter().map(|case| Task::new(case, settings, &mut hashes)).collect();
+    let mut names = std::collections::HashSet::new();
+    if let Some(twin) = tasks.iter().find(|task| !names.insert(&task.job.name)) {
+        let message = format!("two jobs are called {}; give them names", twin.job.name);
+        return Err(Error::invalid(message).in_file(suite.display()));
+    }
     let chosen = choose(&tasks, settings)?;
     BatchIndex::check_destination(out)?;
+    for task in &mut tasks {
+        let known = task.job.stored(out)?.map(|job| job.external_files);
+        task.stamp(known.unwrap_or_default(), &mut hashes);
+    }
+    let index = |tasks: &[Task]| {
+        BatchIndex::write(out, &Vec::from_iter(tasks.iter().map(|task| task.job.clone())))
+    };
 
-    let resume = |task: &&Task| {
-        let job = task.job.resumed(out)?;
-        Ok(if job.status.is_failure() { task.job.clone() } else { job })
+    let resume = |&at: &usize| {
+        let job = tasks[at].job.resumed(out)?;
+        Ok(if job.status.is_failure() { tasks[at].job.clone() } else { job })
     };
     let mut jobs = chosen.iter().map(resume).collect::<Result<Vec<_>>>()?;
     let wanted: u32 =
-        chosen.iter().zip(&jobs).map(|(task, job)| task.repeat.saturating_sub(job.runs)).sum();
+        chosen.iter().zip(&jobs).map(|(&at, job)| tasks[at].repeat.saturating_sub(job.runs)).sum();
+    // If this batch is cut short, an earlier index must not pass for its result.
+    if wanted > 0 && BatchIndex::jobs_of(out).is_ok() {
+        index(&tasks)?;
+    }
     let mut done = 0;
     // A job's repeats are spread over the batch, so that they meet the machine in different states.
-    for number in 1..=chosen.iter().map(|task| task.repeat).max().unwrap_or(0) {
-        for (task, job) in chosen.iter().zip(&mut jobs) {
+    for number in 1..=chosen.iter().map(|&at| tasks[at].repeat).max().unwrap_or(0) {
+        for (&at, job) in chosen.iter().zip(&mut jobs) {
+            let task = &mut tasks[at];
             if number > task.repeat || number <= job.runs || job.status.is_failure() {
                 continue;
             }
             progress(f64::from(done) / f64::from(wanted), &job.name);
             // An earlier record must not vouch for the run folder that is about to be replaced.
             job.record(out)?;
-            (job.status, job.error) = child::run(task, &job.run_folder(out, number), settings)?;
-            job.runs += u32::from(job.status == JobStatus::Done);
+            let (status, error) = child::run(task, &job.run_folder(out, number), settings)?;
+            if status == JobStatus::Done {
+                task.stamp(job.named_files(out, number)?, &mut hashes);
+            }
+            let runs = job.runs + u32::from(status == JobStatus::Done);
+            let error = error.map(|error| Paths::here().text(&error));
+            *job = Job { status, runs, error, ..task.job.clone() };
             job.record(out)?;
             done += 1;
         }
     }
-    let all: Vec<_> = tasks.iter().map(|task| task.job.clone()).collect();
-    Ok((BatchIndex::write(out, &all)?, jobs))
+    Ok((index(&tasks)?, jobs))
 }
 
-fn choose<'a>(tasks: &'a [Task], settings: &BatchSettings) -> Result<Vec<&'a Task>> {
+/// The positions of the tasks that this call is to run.
+fn choose(tasks: &[Task], settings: &BatchSettings) -> Result<Vec<usize>> {
     let (shard, shards) = settings.shard.unwrap_or((1, 1));
     if !(1..=shards).contains(&shard) {
         return Err(Error::invalid(format!(
@@ -91,7 +120,8 @@ fn choose<'a>(tasks: &'a [Task], settings: &BatchSettings) -> Result<Vec<&'a Tas
     {
         return Err(Error::invalid(format!("no job is named {idle}")));
     }
-    let is_wanted =
-        |task: &&Task| patterns.is_empty() || patterns.iter().any(|p| p.matches(&task.job.name));
-    Ok(tasks.iter().skip(shard - 1).step_by(shards).filter(is_wanted).collect())
+    let is_wanted = |&at: &usize| {
+        patterns.is_empty() || patterns.iter().any(|p| p.matches(&tasks[at].job.name))
+    };
+    Ok((0..tasks.len()).skip(shard - 1).step_by(shards).filter(is_wanted).collect())
 }

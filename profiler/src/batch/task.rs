@@ -1,14 +1,14 @@
 //! A case of a suite as the command line that measures it.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use opscope_datasets::Case;
-use opscope_reports::Job;
-use walkdir::WalkDir;
+use opscope_reports::{Job, Paths};
 
 use super::BatchSettings;
+use super::stamp::{Hashes, of_text};
 use crate::Budget;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -21,10 +21,14 @@ pub(super) struct Task {
     pub repeat: u32,
     pub timeout: Duration,
     pub max_memory: Option<u64>,
+    /// What is measured and how, without any path.
+    identity: String,
+    /// Where the model's own files lie.
+    folder: PathBuf,
 }
 
 impl Task {
-    pub fn new(case: Case, settings: &BatchSettings) -> Task {
+    pub fn new(case: Case, settings: &BatchSettings, hashes: &mut Hashes) -> Task {
         let mut arguments = Vec::new();
         let mut flag = |name: &str, value: &dyn AsRef<OsStr>| {
             arguments.push(
@@ -44,10 +48,14 @@ impl Task {
             values.iter().flatten().for_each(|value| flag(name, value));
         }
         case.shapes.iter().for_each(|(name, shape)| flag("shape", &format!("{name}={shape}")));
-        for (name, file) in &case.inputs {
-            let prefix = name.as_ref().map(|name| format!("{name}=")).unwrap_or_default();
-            flag("inputs", &[prefix.as_ref(), file.as_os_str()].into_iter().collect::<OsString>());
-        }
+        let runtime =
+            settings.runtime.map(|runtime| runtime.to_string()).or(options.runtime.clone());
+        runtime.iter().for_each(|runtime| flag("runtime", runtime));
+        settings
+            .python
+            .iter()
+            .filter(|_| runtime.is_some())
+            .for_each(|python| flag("python", python));
         options.seed.iter().for_each(|seed| flag("seed", &seed.to_string()));
         settings
             .threads
@@ -66,37 +74,43 @@ impl Task {
         }
         arguments
             .extend((options.skip_unsupported == Some(true)).then(|| "--skip-unsupported".into()));
-        arguments.extend(["--".into(), case.path.clone().into()]);
 
-        let files = [&settings.program, &case.path]
-            .into_iter()
-            .chain(case.inputs.iter().map(|(_, file)| file));
-        let stamp = stamp(&arguments, files.map(AsRef::as_ref));
+        let files = [&case.path].into_iter().chain(case.inputs.iter().map(|(_, file)| file));
+        let content = hashes.of_all(files.map(AsRef::as_ref));
+        let names: Vec<_> = case.inputs.iter().map(|(name, _)| name).collect();
+        let (program, isa) = (hashes.of(&settings.program), opscope_kernels::Isa::best().name());
+        let identity = format!("{arguments:?} {names:?} {content:?} {program:?} {isa}");
+        for (name, file) in &case.inputs {
+            let prefix = name.as_ref().map(|name| format!("{name}=")).unwrap_or_default();
+            arguments.push(OsString::from_iter([
+                "--inputs=".as_ref(),
+                prefix.as_ref(),
+                file.as_os_str(),
+            ]));
+        }
+        arguments.extend(["--".into(), case.path.clone().into()]);
+        let paths = Paths::here();
         Task {
             job: Job {
-                name: case.name,
-                model: case.model,
+                name: paths.path(&case.name),
+                model: paths.path(&case.model),
                 sweep: case.sweep,
-                stamp,
+                content,
                 ..Job::default()
             },
+            identity,
+            folder: case.path.parent().map(Path::to_owned).unwrap_or_default(),
             arguments,
             repeat: settings.repeat.or(options.repeat.map(|count| count.get().into())).unwrap_or(1),
             timeout: settings.timeout.or(options.timeout.map(|s| s.0)).unwrap_or(TIMEOUT),
             max_memory: settings.max_memory.or(options.max_memory.map(|size| size.0)),
         }
     }
-}
 
-/// A hash of the arguments, and of the size and the time of change of every file that is read.
-fn stamp<'a>(arguments: &[OsString], paths: impl Iterator<Item = &'a Path>) -> String {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(format!("{arguments:?} {}", opscope_kernels::Isa::best().name()).as_bytes());
-    for path in paths {
-        let found = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
-        for file in found.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()) {
-            hasher.update(format!("{} {:?}", file.len(), file.modified().ok()).as_bytes());
-        }
+    /// Sets the job's stamp. Only a run can tell which files a model names beside itself.
+    pub fn stamp(&mut self, external_files: Vec<String>, hashes: &mut Hashes) {
+        let files = external_files.iter().map(|file| hashes.of(&self.folder.join(file)));
+        self.job.stamp = of_text(&format!("{} {:?}", self.identity, Vec::from_iter(files)));
+        self.job.external_files = external_files;
     }
-    hasher.finalize().to_hex()[..32].to_owned()
 }

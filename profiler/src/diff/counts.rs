@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use opscope_reports::{
-    Amount, Change, DigestOp, Measured, Metric, ModelDiff, OpChange, Ruling, TypeChange,
+    Amount, Change, Digest, DigestOp, Measured, Metric, ModelDiff, OpChange, Ruling, TypeChange,
 };
 
 use super::Gate;
@@ -46,9 +46,10 @@ pub(super) fn list_ops(matching: &Matching, compared: &mut ModelDiff) {
 
 /// Needs the fusions of `compared`.
 pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -> Vec<Change> {
-    let work: [(_, Count); 3] = [
+    let work: [(_, Count); 4] = [
         (Metric::Macs, |op| op.macs),
         (Metric::Flops, |op| op.flops),
+        (Metric::Transcendentals, |op| op.transcendentals),
         (Metric::Bytes, |op| op.bytes),
     ];
     let mut changes: Vec<_> = work
@@ -58,6 +59,19 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
 
     // More ops, or fewer of them fused, are a price worth paying for less work.
     let has_less_work = changes.iter().any(|change| change.verdict == Ruling::Better);
+    let uncounted =
+        summed(matching, Metric::Uncounted, |op| Some(op.flops.map_or(op.count, |_| 0)), gate);
+    changes.extend(
+        uncounted.into_iter().filter(|change| change.old.value() + change.new.value() > 0.0),
+    );
+    let is_counted = |side: &Digest| {
+        side.ops.iter().all(|op| op.transcendentals.is_some() || op.flops.is_none())
+    };
+    if !matching.sides.into_iter().all(is_counted) {
+        let note = "One side is of format version 1, which did not count transcendental functions, \
+                    so only those of new ops are gated.";
+        compared.notes.push(note.into());
+    }
     let mut structure = summed(matching, Metric::Ops, |op| Some(op.count), gate);
     structure.extend(kernels(matching, gate, compared));
     if has_less_work {
@@ -67,7 +81,11 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
         }
     }
     changes.extend(structure);
+    changes
+}
 
+pub(super) fn peaks(matching: &Matching, gate: &Gate, notes: &mut Vec<String>) -> Vec<Change> {
+    let mut changes = Vec::new();
     if let [Some(old), Some(new)] = matching.sides.map(|side| side.measured.as_ref()) {
         let peaks: [(_, Peak); 2] = [
             (Metric::PeakBytes, |m| m.peak_bytes),
@@ -77,12 +95,16 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
             let values = [old, new].map(peak);
             let verdict =
                 if old.plans_like(new) { gate.judge(metric, values) } else { Ruling::NotGated };
-            changes.push(Change::new(metric, values.map(Amount::Count), verdict));
+            let partial = matching.sides.map(|side| side.ops.iter().any(|op| op.skipped));
+            changes.push(Change {
+                partial,
+                ..Change::new(metric, values.map(Amount::Count), verdict)
+            });
         }
         if !old.plans_like(new) {
             let note =
                 "Peak memory is not gated, since the threads or the instruction sets differ.";
-            compared.notes.push(note.into());
+            notes.push(note.into());
         }
     }
     changes
@@ -98,7 +120,13 @@ fn summed(matching: &Matching, metric: Metric, count: Count, gate: &Gate) -> Vec
     let mut rows: Vec<_> = matching.all().filter_map(known).collect();
     let totals =
         [0, 1].map(|side| rows.iter().map(|(_, values)| values[side]).fold(0, u64::saturating_add));
-    let total = Change::new(metric, totals.map(Amount::Count), gate.judge(metric, totals));
+    let partial = matching.sides.map(|side| side.ops.iter().any(|op| count(op).is_none()));
+    let verdict = match gate.judge(metric, totals) {
+        // What is left out may be more than was saved.
+        Ruling::Better if partial[1] => Ruling::NotGated,
+        verdict => verdict,
+    };
+    let total = Change { partial, ..Change::new(metric, totals.map(Amount::Count), verdict) };
     rows.retain(|(_, [old, new])| new > old && total.verdict == Ruling::Regression);
     rows.sort_by_key(|(_, [old, new])| Reverse(new - old));
     let blame = |([old, new], values): ([Option<&DigestOp>; 2], [u64; 2])| {

@@ -46,8 +46,10 @@ impl Gate {
         Ok(())
     }
 
+    /// Transcendental functions are among the FLOPs, whose budget serves them too.
     pub(super) fn judge(&self, metric: Metric, [old, new]: [u64; 2]) -> Ruling {
-        let allowed = match self.budgets.get(&metric) {
+        let wider = self.budgets.get(&Metric::Flops).filter(|_| metric == Metric::Transcendentals);
+        let allowed = match self.budgets.get(&metric).or(wider) {
             None => 0,
             Some(Allowance::Amount(amount)) => *amount,
             Some(Allowance::Share(share)) => (old as f64 * share * (1.0 + f64::EPSILON)) as u64,
@@ -61,7 +63,7 @@ impl Gate {
         }
     }
 
-    /// As a share; `None` if the time is not gated. The budget of `time` also serves `fused_time`.
+    /// As a share; `None` if the time is not gated. The budget of `time` serves the other times too.
     pub(super) fn smallest_slowdown(&self, metric: Metric) -> Option<f64> {
         match self.budgets.get(&metric).or(self.budgets.get(&Metric::Time)) {
             Some(Allowance::Any) => None,

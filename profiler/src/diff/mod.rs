@@ -5,18 +5,20 @@ mod evidence;
 mod fusions;
 mod gate;
 mod matching;
+mod pairing;
 #[cfg(test)]
 mod tests;
 mod times;
 mod trial;
 
-use std::collections::HashMap;
 use std::path::Path;
 
-use opscope_reports::{Amount, Change, Diff, Digest, Metric, ModelDiff, Ruling, Stored, Subject};
+use opscope_reports::{Change, Diff, Digest, Metric, ModelDiff, Paths, Ruling, Stored, Subject};
 
 pub use self::gate::Gate;
 use self::matching::Matching;
+pub use self::pairing::require as require_runtime;
+use self::pairing::{compare_stored, failure};
 use crate::{Budget, Error, Model, Result, Settings};
 
 /// Two models are each measured in this many turns. If anything looks slower they get more, since a
@@ -37,7 +39,7 @@ pub fn diff(
     progress: &mut dyn FnMut(f64),
 ) -> Result<Diff> {
     let models = match (Stored::open(old)?, Stored::open(new)?) {
-        (Some(old), Some(new)) => compare_stored(old, new, gate)?,
+        (Some(old), Some(new)) => compare_stored(old, new, gate, settings.runtime)?,
         (None, None) => {
             let models = [Model::open(old)?, Model::open(new)?];
             vec![compare_models(&models, gate, settings, budget, progress)?]
@@ -53,54 +55,8 @@ pub fn diff(
             )));
         }
     };
-    Ok(Diff { old: old.display().to_string(), new: new.display().to_string(), models })
-}
-
-fn compare_stored(old: Stored, new: Stored, gate: &Gate) -> Result<Vec<ModelDiff>> {
-    let has_run = matches!(old, Stored::Run(_)) || matches!(new, Stored::Run(_));
-    let new = match new {
-        Stored::Run(subject) => vec![subject],
-        Stored::Suite(subjects) => subjects,
-        Stored::History(_) => return Err(Error::invalid("a history can only be the old side")),
-    };
-    let old = match old {
-        Stored::Run(subject) => vec![subject],
-        Stored::Suite(subjects) => subjects,
-        Stored::History(history) => {
-            let reference = history.reference_for(&new)?;
-            return Ok(by_name(
-                &reference,
-                &new,
-                gate,
-                "The history has no result from this host.",
-            ));
-        }
-    };
-    if let ([old], [new], true) = (&old[..], &new[..], has_run) {
-        return Ok(vec![compare(old, new, gate)]);
-    }
-    // A gate that compares nothing must not pass.
-    if !new.iter().any(|new| old.iter().any(|old| old.name == new.name)) {
-        return Err(Error::invalid("the two sides have no model in common"));
-    }
-    Ok(by_name(&old, &new, gate, "Only on the new side, so not compared."))
-}
-
-fn by_name(old: &[Subject], new: &[Subject], gate: &Gate, if_new: &str) -> Vec<ModelDiff> {
-    let alone = |subject: &Subject, note: &str| ModelDiff {
-        model: subject.name.clone(),
-        notes: vec![note.into()],
-        ..ModelDiff::default()
-    };
-    let mut unpaired: HashMap<_, _> = old.iter().map(|subject| (&subject.name, subject)).collect();
-    let pair = |new: &Subject| match unpaired.remove(&new.name) {
-        Some(old) => compare(old, new, gate),
-        None => alone(new, if_new),
-    };
-    let mut models: Vec<_> = new.iter().map(pair).collect();
-    let gone = old.iter().filter(|subject| unpaired.contains_key(&subject.name));
-    models.extend(gone.map(|subject| alone(subject, "Only on the old side, so not compared.")));
-    models
+    let [old, new] = [old, new].map(|path| Paths::here().path(&path.to_string_lossy()));
+    Ok(Diff { old, new, models })
 }
 
 /// Every turn lowers and plans anew, so that each has its own places in memory.
@@ -111,8 +67,11 @@ fn compare_models(
     budget: Budget,
     progress: &mut dyn FnMut(f64),
 ) -> Result<ModelDiff> {
+    let name = |model: &Model| Paths::here().path(&model.name);
     let mut sides =
-        models.each_ref().map(|model| Subject { name: model.name.clone(), ..Subject::default() });
+        models.each_ref().map(|model| Subject { name: name(model), ..Subject::default() });
+    let python = settings.new_python.clone().or(settings.python.clone());
+    let settings = [settings, &Settings { python, ..settings.clone() }];
     let (mut turns, each) = match budget {
         Budget::Time(time) => (TURNS, Budget::Time(time / TURNS as u32)),
         Budget::Runs(runs) => (TURNS, Budget::Runs(runs.div_ceil(TURNS as u32))),
@@ -124,9 +83,11 @@ fn compare_models(
             for (place, side) in [turn % 2, 1 - turn % 2].into_iter().enumerate() {
                 let done =
                     |share: f64| ((2 * turn + place) as f64 + share.min(1.0)) / (2 * turns) as f64;
-                let run = models[side]
-                    .profile_without_ceilings(settings, each, &mut |s| progress(done(s)))?;
-                sides[side].digests.push(Digest::of(&run));
+                let (run, _) =
+                    models[side].profile_without_ceilings(settings[side], each, &mut |s| {
+                        progress(done(s))
+                    })?;
+                sides[side].digests.push(Digest::of(&run)?);
             }
         }
         let compared = compare(&sides[0], &sides[1], gate);
@@ -150,15 +111,9 @@ fn compare_models(
 fn compare(old: &Subject, new: &Subject, gate: &Gate) -> ModelDiff {
     let mut compared = ModelDiff { model: new.name.clone(), ..ModelDiff::default() };
     let (Some(before), Some(after)) = (old.digests.last(), new.digests.last()) else {
-        let failures = [old, new].map(|subject| u64::from(subject.digests.is_empty()));
-        let verdict = gate.judge(Metric::Failures, failures);
-        let cause =
-            new.failure.as_ref().and_then(|failure| failure.lines().next()).map(String::from);
-        compared.changes.push(Change {
-            cause,
-            ..Change::new(Metric::Failures, failures.map(Amount::Count), verdict)
-        });
-        compared.notes.push("It failed on at least one side, so nothing else is compared.".into());
+        let cause = new.failure.as_deref().unwrap_or("it is still pending on the new side");
+        compared.changes.push(failure([old, new].map(|side| side.digests.is_empty()), cause, gate));
+        compared.notes.push("It has no result on one side, so nothing else is compared.".into());
         return compared;
     };
     let has_baseline = before.measured.is_none() || after.measured.is_none();
@@ -168,10 +123,62 @@ fn compare(old: &Subject, new: &Subject, gate: &Gate) -> ModelDiff {
     fusions::list(&matching, &mut compared);
     let counts = counts::gate(&matching, gate, &mut compared);
     if !has_baseline {
-        compared.changes =
-            times::gate([&old.digests[..], &new.digests], &matching, gate, &mut compared.notes);
+        compare_measured(&old.digests, &new.digests, &matching, gate, &mut compared);
     }
     compared.changes.extend(counts);
+    compare_agreement([before, after], gate, &mut compared);
     compared.changes.sort_by_key(|change| change.op.is_some());
     compared
+}
+
+/// Times and memory hold for one host, whose latest result need not be the old side's last.
+fn compare_measured(
+    old: &[Digest],
+    new: &[Digest],
+    latest: &Matching,
+    gate: &Gate,
+    compared: &mut ModelDiff,
+) {
+    let [before, after] = latest.sides;
+    let is_alike = |digest: &&Digest| {
+        digest.measured.as_ref().zip(after.measured.as_ref()).is_some_and(|(a, b)| a.runs_like(b))
+    };
+    let mut alike: Vec<_> = old.iter().filter(is_alike).collect();
+    if alike.is_empty() {
+        alike = old.iter().collect();
+    }
+    let earlier = alike.last().filter(|last| !std::ptr::eq(**last, before));
+    // A program that has changed since then would be blamed for what was accepted.
+    let earlier = earlier.filter(|earlier| earlier.portable().has_work_of(&before.portable()));
+    let rematched = earlier.map(|earlier| Matching::new([earlier, after]));
+    if rematched.is_none() && !is_alike(&before) {
+        alike = vec![before];
+    }
+    let matching = rematched.as_ref().unwrap_or(latest);
+    compared.changes =
+        times::gate([alike, new.iter().collect()], matching, gate, &mut compared.notes);
+    let peaks = counts::peaks(matching, gate, &mut compared.notes);
+    compared.changes.extend(peaks);
+}
+
+/// A fused plan that gives other results has no time worth comparing.
+fn compare_agreement(sides: [&Digest; 2], gate: &Gate, compared: &mut ModelDiff) {
+    let disagree = sides.map(|side| side.plans_agree == Some(false));
+    if disagree == [false; 2] {
+        return;
+    }
+    for change in compared.changes.iter_mut().filter(|change| change.metric == Metric::FusedTime) {
+        (change.verdict, change.effect, change.noise) = (Ruling::NotGated, None, None);
+    }
+    let which = match disagree {
+        [true, true] => "both sides",
+        [true, false] => "the old side",
+        _ => "the new side",
+    };
+    compared.notes.push(format!(
+        "On {which} the fused plan's results differ from those as written, so its time is not gated."
+    ));
+    if sides[0].plans_agree.is_some() {
+        compared.changes.push(failure(disagree, "its two plans give different results", gate));
+    }
 }

@@ -1,6 +1,6 @@
 //! Comparisons of invented digests, whose times come from a seeded generator and no clock.
 
-use opscope_reports::{DigestOp, Hindrance, Measured, Site};
+use opscope_reports::{DigestOp, Hindrance, Measured, RuntimeTimes, Site};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -18,6 +18,7 @@ fn chain(ops: &str) -> Digest {
             calls: 1,
             macs: Some(if op == "Conv" { 1000 } else { 0 }),
             flops: Some(100),
+            transcendentals: Some(u64::from(op == "Tanh")),
             bytes: Some(64),
             line: Some(id as u32),
             producers: id.checked_sub(1).into_iter().collect(),
@@ -25,7 +26,12 @@ fn chain(ops: &str) -> Digest {
         }
     };
     let ops: Vec<_> = ops.split_whitespace().enumerate().map(op).collect();
-    Digest { kernels: ops.len() as u64, measured: Some(Measured::default()), ops }
+    Digest {
+        kernels: ops.len() as u64,
+        plans_agree: Some(true),
+        measured: Some(Measured::default()),
+        ops,
+    }
 }
 
 fn compared(old: &[Digest], new: &[Digest], budgets: &[&str]) -> ModelDiff {
@@ -146,14 +152,14 @@ fn timed(seed: u64, second: usize, factor: impl Fn(usize) -> f64) -> Digest {
         (0..16).map(|_| level * random.random_range(0.99..1.02)).collect::<Vec<f64>>()
     };
     let mut digest = chain("Conv:a Conv:b Conv:c Conv:d Add Relu Tanh Pool Pad Mean");
-    digest.ops.iter_mut().enumerate().for_each(|(id, op)| op.times_ms = times(id));
+    digest.ops.iter_mut().enumerate().for_each(|(id, op)| op.times_ms = times(id).into());
     let whole: Vec<f64> =
-        (0..16).map(|at| digest.ops.iter().map(|op| op.times_ms[at]).sum()).collect();
+        (0..16).map(|at| digest.ops.iter().map(|op| op.times_ms.stretches[at]).sum()).collect();
     digest.measured = Some(Measured {
         started: format!("2030-01-01T00:00:{second:02}Z"),
-        latency_ms: whole.clone(),
-        fused_ms: whole,
-        calibration_ms: times(10),
+        latency_ms: whole.clone().into(),
+        fused_ms: whole.into(),
+        calibration_ms: times(10).into(),
         ..Measured::default()
     });
     digest
@@ -233,4 +239,62 @@ fn times_of_another_host_or_thread_count_are_not_gated() {
         change(new[0].measured.as_mut().unwrap());
         assert_eq!(compared(&[timed(1, 0, |_| 1.0)], &new, &[]).verdict(), Ruling::NotGated);
     }
+}
+
+#[test]
+fn a_costlier_function_fails_though_every_other_count_is_equal() {
+    let (relu, tanh) = ([chain("Conv Relu")], [chain("Conv Tanh:t")]);
+    assert_eq!(blamed(&compared(&relu, &tanh, &[])), ["transcendentals", "transcendentals Tanh t"]);
+    assert_eq!(compared(&tanh, &relu, &[]).verdict(), Ruling::Better);
+}
+
+#[test]
+fn an_op_that_is_no_longer_counted_is_no_improvement() {
+    let (old, mut new) = ([chain("Conv Relu")], [chain("Mystery:m Relu")]);
+    let op = &mut new[0].ops[0];
+    (op.macs, op.flops, op.transcendentals, op.bytes, op.skipped) = (None, None, None, None, true);
+    let compared = compared(&old, &new, &[]);
+    assert_eq!(blamed(&compared), ["uncounted", "uncounted Mystery m"]);
+    let macs = compared.changes.iter().find(|change| change.metric == Metric::Macs).unwrap();
+    assert_eq!((macs.verdict, macs.partial), (Ruling::NotGated, [false, true]));
+}
+
+#[test]
+fn plans_that_begin_to_disagree_fail_and_their_fused_time_is_not_judged() {
+    let (old, mut new) = ([timed(1, 0, |_| 1.0)], [timed(2, 9, |_| 1.0)]);
+    new[0].plans_agree = Some(false);
+    let worse = compared(&old, &new, &[]);
+    assert_eq!(blamed(&worse), ["failures"]);
+    let fused = worse.changes.iter().find(|change| change.metric == Metric::FusedTime).unwrap();
+    assert_eq!(fused.verdict, Ruling::NotGated);
+    assert_eq!(blamed(&compared(&new, &new, &[])), [""; 0]);
+}
+
+#[test]
+fn counts_are_gated_against_the_latest_result_and_times_against_this_hosts() {
+    let mut elsewhere = timed(3, 5, |_| 9.0);
+    elsewhere.measured.as_mut().unwrap().host.name = "other".into();
+    let mut new = [timed(2, 9, |op| if op == 1 { 1.5 } else { 1.0 })];
+    new[0].ops[0].macs = Some(1001);
+    let found = blamed(&compared(&[timed(1, 0, |_| 1.0), elsewhere.clone()], &new, &[]));
+    assert!(found.contains(&"time Conv b".into()) && found.contains(&"macs".into()), "{found:?}");
+    assert_eq!(blamed(&compared(&[elsewhere], &new, &[])), ["macs", "macs Conv a"]);
+}
+
+#[test]
+fn with_a_runtime_its_time_decides() {
+    let deployed = |seed, ours: f64, theirs: f64| {
+        let slower = |factor| move |op| if op == 1 { factor } else { 1.0 };
+        let (mut digest, runtime) =
+            (timed(seed, seed as usize, slower(ours)), timed(seed + 9, 0, slower(theirs)));
+        digest.ops.iter_mut().zip(runtime.ops).for_each(|(op, its)| op.runtime_ms = its.times_ms);
+        let latency_ms = runtime.measured.unwrap().latency_ms;
+        digest.measured.as_mut().unwrap().runtime =
+            Some(RuntimeTimes { latency_ms, ..Default::default() });
+        [digest]
+    };
+    let old = deployed(1, 1.0, 1.0);
+    assert_eq!(blamed(&compared(&old, &deployed(2, 3.0, 1.0), &[])), [""; 0]);
+    let found = blamed(&compared(&old, &deployed(2, 1.0, 3.0), &[]));
+    assert_eq!(found[..2], ["runtime_time", "runtime_time Conv b"]);
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use opscope_reports::{Amount, Change, Digest, Measured, Metric, Ruling, Sorted};
+use opscope_reports::{
+    Amount, Change, Digest, DigestOp, Measured, Metric, Ruling, Sorted, Times, mean, quieter_half,
+};
 
 use super::evidence::{Evidence, weighted_median};
 use super::matching::Matching;
@@ -28,60 +30,102 @@ struct Timed<'a> {
     has_same_work: bool,
 }
 
+/// The time of each op, in the runtime or as written.
+type OpTimes = fn(&DigestOp) -> &Times;
+type RunTimes = fn(&Measured) -> Option<&Times>;
+
+/// Where both sides were measured in one runtime, its time decides, and opscope's is only shown.
 pub(super) fn gate(
-    sides: [&[Digest]; 2],
+    sides: [Vec<&Digest>; 2],
     matching: &Matching,
     gate: &Gate,
     notes: &mut Vec<String>,
 ) -> Vec<Change> {
     let Some(processes) = Processes::new(sides) else { return Vec::new() };
-    let mut timed: Vec<_> =
-        matching.ids().filter_map(|ids| processes.timed(matching, ids)).collect();
-    timed.sort_by(|a, b| b.typical_ms[0].total_cmp(&a.typical_ms[0]));
-    let trials = trials(&processes, &timed, matching);
+    let runtimes = processes.0.each_ref().map(|side| side[side.len() - 1].1.runtime.as_ref());
+    let is_deployed = matches!(runtimes, [Some(old), Some(new)] if old.name == new.name);
+    let [old, new] = runtimes.map(|runtime| match runtime {
+        Some(runtime) => format!("{} {}", runtime.name.product(), runtime.version),
+        None => "no runtime".into(),
+    });
+    notes.extend(match (is_deployed, old == new) {
+        (true, true) => Some(format!("The time in {new} is gated; opscope's own is only shown.")),
+        (true, false) => Some(format!("The time in {new} is gated against that in {old}.")),
+        (false, false) => Some(format!(
+            "The old side has {old} and the new {new}, so opscope's own time is gated."
+        )),
+        (false, true) => None,
+    });
 
+    let written = processes.timed_ops(matching, |op| &op.times_ms);
+    let trials = trials(&processes, &written, matching, is_deployed);
     let conditions = Conditions::new(
         processes.0.each_ref().map(|side| side.iter().map(|p| p.1).collect()),
         trials.len(),
     );
     notes.extend(conditions.caveat());
-    let mut changes: Vec<_> =
-        trials.into_iter().map(|trial| trial.judge(&conditions, gate)).collect();
-    excuse_trades(&mut changes);
+    let decisive = if is_deployed { Metric::RuntimeTime } else { Metric::Time };
+    let skips = matching.sides.map(|side| side.ops.iter().any(|op| op.skipped));
+    let judged = |trial: Trial| {
+        let is_ours = trial.change.metric != Metric::RuntimeTime;
+        let partial = if is_ours && trial.change.op.is_none() { skips } else { [false; 2] };
+        let change =
+            if is_ours && is_deployed { trial.change } else { trial.judge(&conditions, gate) };
+        Change { partial, ..change }
+    };
+    let mut changes: Vec<_> = trials.into_iter().map(judged).collect();
+    excuse_trades(&mut changes, decisive);
     changes
 }
 
-fn trials(processes: &Processes, timed: &[Timed], matching: &Matching) -> Vec<Trial> {
-    let all_ms = [0, 1].map(|side| timed.iter().map(|op| op.typical_ms[side]).sum::<f64>());
-    let calibration =
-        processes.evidence(|_, measured, _, at| measured.calibration_ms.get(at).copied());
-    let yardstick = |excluded: &dyn Fn(&Timed) -> bool| {
-        let others = timed.iter().filter(|op| op.has_same_work && !excluded(op));
-        let witnesses: Vec<_> = others.take(MOST_WITNESSES).collect();
-        match witnesses.iter().map(|op| op.typical_ms[0]).sum::<f64>() > WITNESS_SHARE * all_ms[0] {
-            true => consensus(&witnesses),
-            false => Yardstick::Calibration(calibration.clone()),
-        }
+fn trials(
+    processes: &Processes,
+    written: &[Timed],
+    matching: &Matching,
+    is_deployed: bool,
+) -> Vec<Trial> {
+    let whole = |metric, times: RunTimes, yardstick| {
+        processes.trial(metric, yardstick, |_, measured, _| Vec::from_iter(times(measured)))
     };
-    let trial = |metric, evidence: Evidence, yardstick| {
-        let typical_ms = evidence.levels().map(f64::exp);
-        let change = Change::new(metric, typical_ms.map(Amount::Milliseconds), Ruling::NotGated);
-        Trial { change, evidence, yardstick, longest_ms: typical_ms[1], call_ms: typical_ms[1] }
-    };
-    let written = processes.evidence(|_, measured, _, at| measured.latency_ms.get(at).copied());
-    let fused = processes.evidence(|_, measured, _, at| measured.fused_ms.get(at).copied());
     let mut trials = vec![
-        trial(Metric::Time, written, yardstick(&|_| true)),
-        trial(Metric::FusedTime, fused, yardstick(&|_| false)),
+        whole(Metric::Time, |m| Some(&m.latency_ms), processes.yardstick(written, &|_| true)),
+        whole(Metric::FusedTime, |m| Some(&m.fused_ms), processes.yardstick(written, &|_| false)),
     ];
+    if !is_deployed {
+        trials.extend(op_trials(processes, written, matching, Metric::Time, |op| &op.times_ms));
+        return trials;
+    }
+    // opscope's ops ran in the same rounds, and no change of the runtime moves them.
+    let yardstick = processes.yardstick(written, &|_| false);
+    trials.insert(
+        0,
+        whole(Metric::RuntimeTime, |m| Some(&m.runtime.as_ref()?.latency_ms), yardstick),
+    );
+    let times: OpTimes = |op| &op.runtime_ms;
+    let deployed = processes.timed_ops(matching, times);
+    trials.extend(op_trials(processes, &deployed, matching, Metric::RuntimeTime, times));
+    trials
+}
 
+fn op_trials(
+    processes: &Processes,
+    timed: &[Timed],
+    matching: &Matching,
+    metric: Metric,
+    times: OpTimes,
+) -> Vec<Trial> {
+    let all_ms = [0, 1].map(|side| timed.iter().map(|op| op.typical_ms[side]).sum::<f64>());
+    let yardstick = |excluded: &dyn Fn(&Timed) -> bool| processes.yardstick(timed, excluded);
+    let mut trials = Vec::new();
     let is_large = |ops: &[&Timed]| {
         (0..2).any(|side| {
             ops.iter().map(|op| op.typical_ms[side]).sum::<f64>() >= TESTED_SHARE * all_ms[side]
         })
     };
     let of_ops = |ops: &[&Timed], yardstick| {
-        let mut trial = trial(Metric::Time, processes.sum(ops.iter().map(|op| op.ids)), yardstick);
+        let mut trial = processes.trial(metric, yardstick, |digest, _, side| {
+            ops.iter().map(|op| times(&digest.ops[op.ids[side]])).collect()
+        });
         let calls = ops.iter().flat_map(|op| op.typical_ms.map(|ms| ms / op.calls));
         trial.call_ms = calls.fold(0.0, f64::max);
         trial.longest_ms = ops.iter().flat_map(|op| op.typical_ms).fold(0.0, f64::max);
@@ -131,7 +175,7 @@ fn consensus(witnesses: &[&Timed]) -> Yardstick {
 }
 
 /// Work can move between ops: when one stops filling the cache, the next must.
-fn excuse_trades(changes: &mut [Change]) {
+fn excuse_trades(changes: &mut [Change], metric: Metric) {
     let sum = |verdict, is_single: bool| {
         let found = changes
             .iter()
@@ -142,7 +186,7 @@ fn excuse_trades(changes: &mut [Change]) {
         .map(|verdict| sum(verdict, true).max(sum(verdict, false)));
     let is_faster = changes
         .iter()
-        .any(|c| c.op.is_none() && c.metric == Metric::Time && c.new.value() < c.old.value());
+        .any(|c| c.op.is_none() && c.metric == metric && c.new.value() < c.old.value());
     for change in changes
         .iter_mut()
         .filter(|change| change.op.is_some() && change.verdict == Ruling::Regression)
@@ -154,57 +198,90 @@ fn excuse_trades(changes: &mut [Change]) {
 }
 
 impl<'a> Processes<'a> {
-    /// Of each side, those that ran the same program as its last.
-    fn new(sides: [&'a [Digest]; 2]) -> Option<Processes<'a>> {
+    /// Of each side, those that ran the same program as its last, in the same runtime.
+    fn new(sides: [Vec<&'a Digest>; 2]) -> Option<Processes<'a>> {
         let processes = sides.map(|digests| {
-            let shape = |digest: &'a Digest| {
-                digest.ops.iter().map(|op| (&op.op, &op.shapes, op.calls, op.times_ms.is_empty()))
+            let runtime = |digest: &Digest| Some(digest.measured.as_ref()?.runtime.as_ref()?.name);
+            let is_alike = |digest: &&'a Digest| {
+                digests.last().is_some_and(|last| {
+                    last.has_work_of(digest) && runtime(last) == runtime(digest)
+                })
             };
-            let alike = digests
-                .iter()
-                .filter(|digest| digests.last().is_some_and(|last| shape(last).eq(shape(digest))));
+            let alike = digests.iter().copied().filter(is_alike);
             let measured = alike.filter_map(|digest| Some((digest, digest.measured.as_ref()?)));
-            measured.filter(|(_, measured)| !measured.latency_ms.is_empty()).collect::<Vec<_>>()
+            measured.filter(|(_, measured)| measured.stretches() > 0).collect::<Vec<_>>()
         });
         processes.iter().all(|side| !side.is_empty()).then_some(Processes(processes))
     }
 
-    /// `time_ms` gets a process, its side and a stretch.
+    /// The sum of the times that `parts` picks from a process, given its side.
     fn evidence(
         &self,
-        time_ms: impl Fn(&Digest, &Measured, usize, usize) -> Option<f64>,
+        parts: impl Fn(&'a Digest, &'a Measured, usize) -> Vec<&'a Times>,
     ) -> Evidence {
         const NANOSECOND: f64 = 1e-6;
         Evidence([0, 1].map(|side| {
-            let process = |&(digest, measured): &(&Digest, &Measured)| {
+            let process = |&(digest, measured): &(&'a Digest, &'a Measured)| {
+                let parts = parts(digest, measured, side);
                 let time =
-                    |at| time_ms(digest, measured, side, at).unwrap_or(0.0).max(NANOSECOND).ln();
-                (0..measured.latency_ms.len()).map(time).collect()
+                    |at| parts.iter().filter_map(|times| times.stretches.get(at)).sum::<f64>();
+                (0..measured.stretches()).map(|at| time(at).max(NANOSECOND).ln()).collect()
             };
             self.0[side].iter().map(process).collect()
         }))
     }
 
-    fn sum(&self, ops: impl Iterator<Item = [usize; 2]> + Clone) -> Evidence {
-        self.evidence(|digest, _, side, at| {
-            ops.clone().map(|ids| digest.ops[ids[side]].times_ms.get(at)).sum()
-        })
+    /// The figures that are shown are the runs' own, from the quieter half of the processes.
+    fn trial(
+        &self,
+        metric: Metric,
+        yardstick: Yardstick,
+        parts: impl Fn(&'a Digest, &'a Measured, usize) -> Vec<&'a Times>,
+    ) -> Trial {
+        let shown_ms = [0, 1].map(|side| {
+            let all = &self.0[side];
+            let quiet = quieter_half(&Vec::from_iter(all.iter().map(|(_, m)| m.latency_ms.ms)), 0);
+            let sum = |(digest, measured)| parts(digest, measured, side).iter().map(|t| t.ms).sum();
+            mean(quiet.into_iter().map(|process| sum(all[process as usize]))).unwrap_or(0.0)
+        });
+        let change = Change::new(metric, shown_ms.map(Amount::Milliseconds), Ruling::NotGated);
+        let evidence = self.evidence(parts);
+        Trial { change, evidence, yardstick, longest_ms: shown_ms[1], call_ms: shown_ms[1] }
     }
 
-    fn timed<'m>(&self, matching: &Matching<'m>, ids: [usize; 2]) -> Option<Timed<'m>> {
-        let [old, new] = matching.ops(ids);
-        if [old, new].iter().any(|op| Sorted::of(op.times_ms.iter().copied()).median() <= 0.0) {
-            return None;
+    /// The ops of `timed` whose work is the same tell the machine's speed, if there are enough.
+    fn yardstick(&self, timed: &[Timed], excluded: &dyn Fn(&Timed) -> bool) -> Yardstick {
+        let all_ms: f64 = timed.iter().map(|op| op.typical_ms[0]).sum();
+        let others = timed.iter().filter(|op| op.has_same_work && !excluded(op));
+        let witnesses: Vec<_> = others.take(MOST_WITNESSES).collect();
+        match witnesses.iter().map(|op| op.typical_ms[0]).sum::<f64>() > WITNESS_SHARE * all_ms {
+            true => consensus(&witnesses),
+            false => Yardstick::Calibration(self.evidence(|_, m, _| vec![&m.calibration_ms])),
         }
-        let evidence = self.sum([ids].into_iter());
-        let has_same_work = (&old.shapes, old.calls) == (&new.shapes, new.calls);
-        Some(Timed {
-            ids,
-            op: &new.op,
-            typical_ms: evidence.levels().map(f64::exp),
-            calls: new.calls.max(1) as f64,
-            evidence,
-            has_same_work,
-        })
+    }
+
+    /// The slowest first.
+    fn timed_ops<'m>(&self, matching: &Matching<'m>, times: OpTimes) -> Vec<Timed<'m>> {
+        let timed = |ids: [usize; 2]| {
+            let [old, new] = matching.ops(ids);
+            if [old, new]
+                .iter()
+                .any(|op| Sorted::of(times(op).stretches.iter().copied()).median() <= 0.0)
+            {
+                return None;
+            }
+            let evidence = self.evidence(|digest, _, side| vec![times(&digest.ops[ids[side]])]);
+            Some(Timed {
+                ids,
+                op: &new.op,
+                typical_ms: evidence.levels().map(f64::exp),
+                calls: new.calls.max(1) as f64,
+                evidence,
+                has_same_work: (&old.shapes, old.calls) == (&new.shapes, new.calls),
+            })
+        };
+        let mut timed: Vec<_> = matching.ids().filter_map(timed).collect();
+        timed.sort_by(|a, b| b.typical_ms[0].total_cmp(&a.typical_ms[0]));
+        timed
     }
 }

@@ -61,9 +61,8 @@ impl Conditions {
         let stretch =
             |measured: &&Measured| -(1.0 - measured.waiting_share.unwrap_or(0.0).min(0.99)).ln();
         let critical = critical_score(FALSE_ALARMS / trials as f64);
-        let [m, n] = sides
-            .each_ref()
-            .map(|side| side.iter().map(|m| m.latency_ms.len()).sum::<usize>() as f64);
+        let [m, n] =
+            sides.each_ref().map(|side| side.iter().map(|m| m.stretches()).sum::<usize>() as f64);
         Conditions {
             is_comparable: sides.iter().flatten().all(|measured| measured.runs_like(sides[0][0])),
             is_interleaved: overlaps(&sides[0], &sides[1]) && overlaps(&sides[1], &sides[0]),

@@ -1,4 +1,4 @@
-//! Checks that the two plans compute the same.
+//! Checks that the variants compute the same.
 
 use opscope_ir::{DType, Tensor};
 use opscope_reports::Note;
@@ -29,6 +29,43 @@ pub(super) fn notes(
 fn tolerance(graph: &Graph) -> f64 {
     let is_narrow = |dtype: DType| dtype.is_float() && dtype.bits() < 32;
     if graph.values.keys().any(|value| is_narrow(graph.ty(value).dtype)) { 5e-2 } else { 1e-3 }
+}
+
+/// A runtime has kernels of its own, and may round the inputs of 8-bit products too.
+pub(super) fn runtime_tolerance(graph: &Graph) -> f64 {
+    let is_quantized =
+        |dtype: DType| dtype.is_integer() && dtype.bits() <= 8 && dtype != DType::Bool;
+    if graph.values.keys().any(|value| is_quantized(graph.ty(value).dtype)) {
+        0.1
+    } else {
+        tolerance(graph)
+    }
+}
+
+/// The result in which the first list is furthest from the second, and the L2 distance there over the
+/// second's norm; no distance if their shapes, strings or infinities differ.
+pub(crate) fn largest_difference([tried, right]: [&[Tensor]; 2]) -> Option<(String, Option<f64>)> {
+    let differences = (0..tried.len().max(right.len())).map(|index| {
+        (format!("out{index}"), tried.get(index).zip(right.get(index)).and_then(difference))
+    });
+    differences.max_by(|a, b| a.1.unwrap_or(f64::INFINITY).total_cmp(&b.1.unwrap_or(f64::INFINITY)))
+}
+
+fn difference((tried, right): (&Tensor, &Tensor)) -> Option<f64> {
+    if tried == right || tried.count() != right.count() || right.dtype() == DType::String {
+        return (tried == right).then_some(0.0);
+    }
+    let (mut distance, mut norm) = (0.0, 0.0);
+    for (x, y) in
+        tried.scalars().zip(right.scalars()).map(|(a, b)| (a.to_complex(), b.to_complex()))
+    {
+        if x != y && !(x.is_nan() && y.is_nan()) {
+            distance += (x - y).norm_sqr();
+        }
+        norm += if y.is_finite() { y.norm_sqr() } else { 0.0 };
+    }
+    Some(if distance == 0.0 { 0.0 } else { (distance / norm).sqrt() })
+        .filter(|share: &f64| share.is_finite())
 }
 
 /// Floats may differ by a share of the tensor's largest magnitude.

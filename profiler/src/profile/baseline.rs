@@ -1,5 +1,6 @@
 //! Which rewrites the user's own runtime is known to make. `docs/fusion.md` has the table and its sources.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use opscope_reports::{Baseline, InBaseline};
@@ -27,7 +28,7 @@ pub(super) fn judge(
 ) -> Judgement {
     let whole = |makes, note| Judgement { makes, kernels: Vec::new(), note };
     let (matcher, column): (Matcher, _) = match baseline {
-        Baseline::None => return whole(InBaseline::No, ""),
+        Baseline::None | Baseline::OnnxRuntime => return whole(InBaseline::No, ""),
         Baseline::TfLite if is_converted => {
             return whole(InBaseline::No, "The converter has run, and left these ops apart.");
         }
@@ -72,6 +73,26 @@ pub(super) fn judge(
         }
     };
     Judgement { makes, kernels, note }
+}
+
+/// What the user's runtime was seen to do. `kernels` has, for each op of a site, the runtime's kernel
+/// that stands for it, if one does.
+pub(super) fn seen(rewrite: &Rewrite, kernels: &[(OriginId, Option<usize>)]) -> Judgement {
+    let mut joined = BTreeMap::<usize, Vec<OriginId>>::new();
+    for (origin, kernel) in kernels.iter().filter_map(|&(origin, kernel)| Some((origin, kernel?))) {
+        joined.entry(kernel).or_default().push(origin);
+    }
+    let makes = match joined.len() {
+        0 => InBaseline::Yes,
+        count if count == kernels.len() => InBaseline::No,
+        1 if !rewrite.kind.is_simplification() => InBaseline::Yes,
+        _ => InBaseline::Partly,
+    };
+    Judgement {
+        makes,
+        kernels: joined.into_values().filter(|ops| ops.len() > 1).collect(),
+        note: "",
+    }
 }
 
 /// Whether TensorFlow, XLA and the TFLite converter make a simplification.

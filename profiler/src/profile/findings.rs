@@ -1,60 +1,71 @@
 //! Turns the fuser's rewrites into findings: repeated sites together, with their measured saving.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
-use opscope_reports::{Baseline, Blocked, Finding, FindingKind, InBaseline, Op, Verdict};
+use opscope_reports::variant::{AS_WRITTEN, FUSED, RUNTIME};
+use opscope_reports::{Blocked, Finding, FindingKind, InBaseline, Op, Run, Saving, Verdict};
 use opscope_runtime::{Costs, Graph, OriginId, Plan, Rewrite, RewriteKind};
 
-use super::baseline::{Judgement, judge};
+use super::baseline::{Judgement, judge, seen};
 use super::ops::OpTable;
 use super::parts::Roles;
-use super::sample::Samples;
+use crate::Result;
 
-/// What findings are made from. Pairs are as written, then fused.
+/// What findings are made from.
 pub(super) struct Evidence<'a> {
     pub graph: &'a Graph,
+    /// As written, then fused.
     pub plans: [&'a Plan; 2],
-    pub samples: &'a [Samples; 2],
     pub table: &'a OpTable,
+    /// With its steps, and the times of its ops.
+    pub run: &'a Run,
 }
 
 impl Evidence<'_> {
     /// `is_converted` says that the model is what the TFLite converter made.
-    pub fn findings(&self, baseline: Baseline, is_converted: bool) -> Vec<Finding> {
-        let roles = Roles::new(self.graph);
+    pub fn findings(&self, is_converted: bool) -> Result<Vec<Finding>> {
+        let (roles, kernels) = (Roles::new(self.graph), self.runtime_kernels());
         let costs = self.plans.map(|plan| plan.graph.costs());
-        let finding = |(pattern, rewrites): (Vec<String>, Vec<&Rewrite>)| {
+        let groups: Vec<_> = self.grouped(false).collect();
+        let members = |(_, rewrites): &(_, Vec<&Rewrite>)| {
+            let ids: Vec<_> = rewrites.iter().flat_map(|r| self.ops(r)).map(|op| op.id).collect();
+            Vec::from_iter(self.run.with_conversions(&ids))
+        };
+        let savings =
+            self.run.savings(&Vec::from_iter(groups.iter().map(members)), [AS_WRITTEN, FUSED])?;
+        let judged = |rewrite: &&Rewrite| match &kernels {
+            Some(kernels) => {
+                let kernel =
+                    |origin| self.table.ids[origin].and_then(|id| kernels.get(&id)).copied();
+                let ops = self.table.working(&rewrite.origins).into_iter();
+                seen(rewrite, &Vec::from_iter(ops.map(|origin| (origin, kernel(origin)))))
+            }
+            None => judge(self.run.summary.baseline, is_converted, rewrite, &roles.parts(rewrite)),
+        };
+        let finding = |((pattern, rewrites), saving): ((Vec<String>, Vec<&Rewrite>), Saving)| {
             let origins: Vec<_> =
                 rewrites.iter().flat_map(|rewrite| rewrite.origins.clone()).collect();
-            let [before, after] = self
-                .samples
-                .each_ref()
-                .map(|samples| samples.times(&samples.steps_of_all(&origins)));
-            // Each round gives a pair, so drift between rounds cancels.
-            let savings = self.samples[0]
-                .steadied(before.iter().zip(&after).map(|(before, after)| before - after));
-            let interval = savings.median_interval();
-            let (low_ms, high_ms) =
-                interval.unwrap_or((savings.quantile(0.0), savings.quantile(1.0)));
+            let saved_ms = saving.before_ms - saving.after_ms;
             let [traffic_before, traffic_after] =
                 costs.each_ref().map(|costs| self.traffic(costs, &origins));
-            let judged =
-                |rewrite: &&Rewrite| judge(baseline, is_converted, rewrite, &roles.parts(rewrite));
             let judgements: Vec<_> = rewrites.iter().map(judged).collect();
-            let (in_baseline, baseline_ms) = self.baseline_share(&judgements, savings.median());
+            let (in_baseline, baseline_ms) = self.baseline_share(&judgements, saved_ms);
             Finding {
                 kind: kind(rewrites[0]),
                 rule: rule(rewrites[0]),
                 pattern,
                 sites: rewrites.iter().flat_map(|rewrite| self.sites(rewrite)).collect(),
-                before_ms: self.samples[0].steadied(before).median(),
-                after_ms: self.samples[1].steadied(after).median(),
-                saved_ms: savings.median(),
-                low_ms,
-                high_ms,
-                verdict: match interval {
+                before_ms: saving.before_ms,
+                after_ms: saving.after_ms,
+                saved_ms,
+                low_ms: saving.interval_ms.map(|(low, _)| low),
+                high_ms: saving.interval_ms.map(|(_, high)| high),
+                verdict: match saving.interval_ms.filter(|_| self.run.doubt().is_none()) {
                     Some((low, _)) if low > 0.0 => Verdict::Saves,
                     Some((_, high)) if high < 0.0 => Verdict::Loses,
-                    _ => Verdict::Noise,
+                    Some(_) => Verdict::Noise,
+                    None => Verdict::Unmeasured,
                 },
                 bytes_avoided: traffic_before
                     .zip(traffic_after)
@@ -65,7 +76,16 @@ impl Evidence<'_> {
                 excerpt: self.excerpt(rewrites[0]),
             }
         };
-        self.grouped(false).map(finding).collect()
+        Ok(groups.into_iter().zip(savings).map(finding).collect())
+    }
+
+    /// For each op, the largest kernel of the user's runtime that stands for it; `None` without any.
+    fn runtime_kernels(&self) -> Option<HashMap<u32, usize>> {
+        let steps = self.run.steps.iter().enumerate().filter(|(_, step)| step.variant == RUNTIME);
+        let mut steps: Vec<_> = steps.collect();
+        steps.sort_by_key(|(_, step)| step.ops.len());
+        let kernels = steps.iter().flat_map(|(at, step)| step.ops.iter().map(|&op| (op, *at)));
+        (!steps.is_empty()).then(|| kernels.collect())
     }
 
     /// Whether the baseline makes a rewrite at its sites, and how much of the saving it gets. Where it
@@ -79,7 +99,7 @@ impl Evidence<'_> {
         }
         let absorbed = |kernel: &Vec<OriginId>| {
             let ids = kernel.iter().filter_map(|&origin| self.table.ids[origin]);
-            let times = ids.map(|id| self.table.ops[id as usize].time_ms);
+            let times = ids.map(|id| self.run.ops[id as usize].time_ms);
             times.clone().sum::<f64>() - times.fold(0.0, f64::max)
         };
         let absorbed: f64 = sites.iter().flat_map(|site| &site.kernels).map(absorbed).sum();
@@ -90,7 +110,6 @@ impl Evidence<'_> {
         let blocked = |(pattern, rewrites): (Vec<String>, Vec<&Rewrite>)| {
             let sites: Vec<Vec<_>> =
                 rewrites.iter().map(|r| self.ops(r).map(|op| op.id).collect()).collect();
-            let ops: std::collections::BTreeSet<_> = sites.iter().flatten().collect();
             Blocked {
                 kind: kind(rewrites[0]),
                 rule: rule(rewrites[0]),
@@ -104,7 +123,7 @@ impl Evidence<'_> {
                     .iter()
                     .map(|rewrite| self.table.ids[rewrite.obstacle?.culprit?])
                     .collect(),
-                time_ms: ops.into_iter().map(|&id| self.table.ops[id as usize].time_ms).sum(),
+                time_ms: self.run.site_ms(&sites.concat()),
                 excerpt: self.excerpt(rewrites[0]),
                 sites,
             }
@@ -131,17 +150,11 @@ impl Evidence<'_> {
         groups.into_iter().map(|((pattern, _), rewrites)| (pattern, rewrites))
     }
 
-    /// A rewrite's ops, without the constants and views that take no time, unless it has no others.
-    fn origins(&self, rewrite: &Rewrite) -> Vec<OriginId> {
-        let works = |origin: &OriginId| !self.samples[0].steps_of(*origin).is_empty();
-        let working: Vec<_> = rewrite.origins.iter().copied().filter(works).collect();
-        if working.is_empty() { rewrite.origins.clone() } else { working }
-    }
-
     fn ops(&self, rewrite: &Rewrite) -> impl Iterator<Item = &Op> {
-        self.origins(rewrite)
+        self.table
+            .working(&rewrite.origins)
             .into_iter()
-            .filter_map(|origin| Some(&self.table.ops[self.table.ids[origin]? as usize]))
+            .filter_map(|origin| Some(&self.run.ops[self.table.ids[origin]? as usize]))
     }
 
     /// Each of several contractions that were joined is a site, with the ops that follow it.
@@ -164,7 +177,7 @@ impl Evidence<'_> {
         origins.iter().try_fold(0u64, |sum, &origin| {
             let (cost, calls) = (
                 costs[origin]?,
-                self.table.ids[origin].map_or(0, |id| self.table.ops[id as usize].calls),
+                self.table.ids[origin].map_or(0, |id| self.run.ops[id as usize].calls),
             );
             Some(sum.saturating_add(
                 cost.bytes_read.saturating_add(cost.bytes_written).saturating_mul(calls),
@@ -177,7 +190,7 @@ impl Evidence<'_> {
         const MOST_LINES: usize = 16;
         const LONGEST_LINE: usize = 240;
         let line = |&id: &OriginId| {
-            let op = &self.table.ops[self.table.ids[id]? as usize];
+            let op = &self.run.ops[self.table.ids[id]? as usize];
             let source = self.graph.origins[id].source.as_ref()?;
             let span = source.module[source.op].span;
             let text = source
@@ -203,7 +216,8 @@ impl Evidence<'_> {
                 },
             )
         };
-        self.origins(rewrite)
+        self.table
+            .working(&rewrite.origins)
             .iter()
             .filter_map(line)
             .take(MOST_LINES)

@@ -1,46 +1,54 @@
-//! The main job: measure both plans op by op, and make a [`Run`] of it.
+//! The main job: measure the variants step by step, and make a [`Run`] of it.
 
 mod agreement;
 mod baseline;
+mod deployed;
 mod findings;
+mod least;
 mod ops;
-mod pace;
 mod parts;
 mod provenance;
-mod sample;
 #[cfg(test)]
 mod tests;
 mod tfrt;
 
+use std::cell::RefCell;
 use std::time::Instant;
 
 use opscope_lower::Dialect;
-use opscope_reports::{
-    self as reports, Baseline, Note, Port, Run, Sample, Sorted, Summary, Timing,
-};
+use opscope_reports::{self as reports, Baseline, Note, Port, Run, Sorted, Summary};
 use opscope_runtime::{Plan, PlanKind, Role};
 
+use self::deployed::UsersRuntime;
 use self::findings::Evidence;
+use self::least::FusedWork;
 use self::ops::OpTable;
-use self::sample::{Measurement, milliseconds};
+use crate::measure::{Measurement, PlanVariant, Variant, measure, milliseconds};
 use crate::workload::Workload;
-use crate::{Budget, Model, Result, Settings, host};
+use crate::{Budget, ErrorKind, Model, Result, Settings, host};
 
 /// Runs whose interquartile range is more than this share of their median earn a caveat.
 const NOISY: f64 = 0.1;
+/// Fewer rounds cannot tell a saving from noise.
+const FEWEST_ROUNDS: usize = 6;
 
 impl Model {
-    /// Measures every op under both plans. `progress` gets the share of the budget that is spent.
+    /// Measures every op under both plans, and in the user's runtime if the settings name one.
+    /// `progress` gets the share of the budget that is spent.
     pub fn profile(
         &self,
         settings: &Settings,
         budget: Budget,
         progress: &mut dyn FnMut(f64),
     ) -> Result<Run> {
-        let mut run = self.profile_without_ceilings(settings, budget, progress)?;
+        let (mut run, work) = self.profile_without_ceilings(settings, budget, progress)?;
         // After the model's memory and threads are gone. Without room for it there is no roofline.
         run.summary.ceilings =
             host::ceilings(settings.thread_count(), settings.memory_limit()).ok();
+        // A trace may be of another machine, whose limits are unknown.
+        if let Some(ceilings) = run.summary.ceilings.filter(|_| settings.trace.is_none()) {
+            work.bound(&mut run, ceilings);
+        }
         Ok(run)
     }
 
@@ -49,80 +57,90 @@ impl Model {
         settings: &Settings,
         budget: Budget,
         progress: &mut dyn FnMut(f64),
-    ) -> Result<Run> {
+    ) -> Result<(Run, FusedWork)> {
         let start = Instant::now();
-        let workload = Workload::new(self, settings)?;
-        self.measure(workload, start, settings, budget, progress)
-            .map_err(|error| error.in_file(&self.name))
+        let workload = RefCell::new(Workload::new(self, settings)?);
+        let measured = self.measure(&workload, start, settings, budget, progress);
+        let (mut run, work) = measured.map_err(|error| error.in_file(&self.name))?;
+        run.make_private();
+        Ok((run, work))
     }
 
     fn measure(
         &self,
-        mut workload: Workload,
+        workload: &RefCell<Workload>,
         start: Instant,
         settings: &Settings,
         budget: Budget,
         progress: &mut dyn FnMut(f64),
-    ) -> Result<Run> {
-        let plans =
-            [workload.session.plan(PlanKind::AsWritten)?, workload.session.plan(PlanKind::Fused)?];
-        let plans = plans.each_ref();
-        let (setup, started) = (self.reading_time + start.elapsed(), jiff::Timestamp::now());
-        let waiting = host::Waiting::start();
-        let measurement = sample::measure(&mut workload, plans, budget, progress)?;
-        let waiting_share = waiting.and_then(host::Waiting::share);
-        let Measurement { plans: [written, fused], results, calibration } = &measurement;
-        let mut notes = agreement::notes(&mut workload, plans, [&results[0], &results[1]])?;
-        notes.append(&mut workload.notes);
-        notes.extend(reliability(&written.plain));
+    ) -> Result<(Run, FusedWork)> {
+        let mut plans = own_plans(workload, settings)?;
+        let setup = self.reading_time + start.elapsed();
+        let mut runtime = UsersRuntime::start(self, &workload.borrow(), settings)?;
+        let mut run = Run::default();
+        run.summary = self.summary(&workload.borrow(), settings, milliseconds(setup));
 
-        let mut table = OpTable::new(&workload.graph, plans[0], written);
-        tfrt::state_producers(&workload.graph, &mut table);
-        let median = |times: &[f64]| written.steadied(times.iter().copied()).median();
-        let unattributed = written.instrumented.iter().enumerate().map(|(round, total)| {
-            total - table.samples.iter().map(|op| op.times_ms[round]).sum::<f64>()
-        });
+        let steps = plans.iter().flatten().map(|own| own.plan.steps.len()).sum();
+        let ours = plans.iter_mut().flatten().map(|own| own as &mut dyn Variant);
+        let theirs = runtime.as_mut().and_then(UsersRuntime::variant);
+        let mut variants: Vec<_> = ours.chain(theirs.map(|v| v as &mut dyn Variant)).collect();
+        let waiting = host::Waiting::start();
+        let Measurement { samples, results, unreconciled } =
+            measure(&mut variants, steps, budget, progress)?;
+        run.summary.waiting_share = waiting.and_then(host::Waiting::share);
+        run.samples = samples;
+
+        let workload = &mut *workload.borrow_mut();
+        if let Some([written, fused]) = &plans {
+            let both = [&written.plan, &fused.plan];
+            run.summary.notes = agreement::notes(workload, both, [&results[0], &results[1]])?;
+        }
+        run.summary.notes.append(&mut workload.notes);
+        run.summary.notes.extend(reliability(&run, unreconciled));
+
+        let graph = &workload.graph;
+        let mut table = OpTable::new(graph, plans.as_ref().map(|[written, _]| written));
+        tfrt::state_producers(graph, &mut table);
+        run.ops = std::mem::take(&mut table.ops);
+        for own in plans.iter_mut().flatten() {
+            run.steps.extend(table.stored(own.name(), own.steps()?));
+        }
+        if let Some(runtime) = runtime {
+            let compared = match &results[..] {
+                [ours, _, theirs] if !run.ops.iter().any(|op| op.skipped) => {
+                    Some([&ours[..], theirs])
+                }
+                _ => None,
+            };
+            runtime.record(&mut run, &table, compared, agreement::runtime_tolerance(graph))?;
+        }
+        run.estimate()?;
+        let Some([written, fused]) = &plans else { return Ok((run, FusedWork::default())) };
+
+        let evidence =
+            Evidence { graph, plans: [&written.plan, &fused.plan], table: &table, run: &run };
+        (run.findings, run.blocked) =
+            (evidence.findings(self.dialect().0 == Dialect::LiteRt)?, evidence.blocked());
+        run.batches = tfrt::batches(graph, &table, &run.ops);
+        add_memory(&mut run, &table, &written.plan, &fused.plan);
+        let work = FusedWork::of(&run, &table, fused);
+        Ok((run, work))
+    }
+
+    /// What is known before anything is measured.
+    fn summary(&self, workload: &Workload, settings: &Settings, setup_ms: f64) -> Summary {
         let arguments = workload.graph.inputs.values().filter(|input| input.role == Role::Argument);
-        let argument_bytes: usize = arguments.map(|input| input.ty.byte_size()).sum();
-        let summary = Summary {
-            model: self.identity(&workload),
+        Summary {
+            model: self.identity(workload),
             host: host::describe(),
             opscope_version: env!("CARGO_PKG_VERSION").into(),
-            command: Vec::new(),
-            started: format!("{started:.0}"),
+            started: format!("{:.0}", jiff::Timestamp::now()),
             threads: settings.thread_count() as u32,
-            setup_ms: milliseconds(setup),
-            latency_ms: median(&written.plain),
-            instrumented_ms: median(&written.instrumented),
-            fused_ms: median(&fused.plain),
-            unattributed_ms: written.steadied(unattributed).median().max(0.0),
-            peak_bytes: peak_bytes(plans[0]),
-            fused_peak_bytes: peak_bytes(plans[1]),
-            constant_bytes: (plans[0].constant_bytes + argument_bytes) as u64,
-            ceilings: None,
-            calibration_ms: (!calibration.is_empty())
-                .then(|| Sorted::of(calibration.iter().copied()).median()),
-            waiting_share,
+            setup_ms,
+            constant_bytes: arguments.map(|input| input.ty.byte_size() as u64).sum(),
             baseline: settings.baseline.unwrap_or_else(|| self.usual_runtime()),
-            notes,
-        };
-        let labelled = [(reports::Plan::AsWritten, plans[0]), (reports::Plan::Fused, plans[1])];
-        let evidence =
-            Evidence { graph: &workload.graph, plans, samples: &measurement.plans, table: &table };
-        Ok(Run {
-            findings: evidence.findings(summary.baseline, self.dialect().0 == Dialect::LiteRt),
-            blocked: evidence.blocked(),
-            summary,
-            samples: whole_runs(&measurement),
-            memory: labelled.iter().flat_map(|&(which, plan)| table.memory(which, plan)).collect(),
-            peak_tensors: labelled
-                .iter()
-                .flat_map(|&(which, plan)| table.peak(which, plan))
-                .collect(),
-            batches: tfrt::batches(&workload.graph, &table),
-            ops: table.ops,
-            op_samples: table.samples,
-        })
+            ..Summary::default()
+        }
     }
 
     fn identity(&self, workload: &Workload) -> reports::Model {
@@ -135,6 +153,9 @@ impl Model {
             entry: workload.entry.to_string(),
             inputs: arguments
                 .map(|input| Port { name: input.name.to_string(), shape: input.ty.to_string() })
+                .collect(),
+            external_files: (self.module.bundle.external_files.iter())
+                .map(|file| file.display().to_string())
                 .collect(),
         }
     }
@@ -150,31 +171,48 @@ impl Model {
     }
 }
 
-fn peak_bytes(plan: &Plan) -> u64 {
-    plan.steps.iter().map(|step| step.live_bytes as u64).max().unwrap_or(0)
-}
-
-fn reliability(times: &[f64]) -> Option<Note> {
-    let sorted = Sorted::of(times.iter().copied());
-    let spread = sorted.spread() / sorted.median();
-    match sorted.median_interval() {
-        None => Some(Note::FewRuns { runs: times.len() as u32 }),
-        Some(_) => (spread > NOISY).then_some(Note::Noisy { spread }),
+/// The as-written and the fused plan. If they cannot run, the user's runtime is profiled alone.
+fn own_plans<'a>(
+    workload: &'a RefCell<Workload>,
+    settings: &Settings,
+) -> Result<Option<[PlanVariant<'a>; 2]>> {
+    let plan = |kind| {
+        let own = PlanVariant::new(workload, kind)?;
+        if settings.has_runtime() {
+            workload.borrow_mut().time(&own.plan)?;
+        }
+        Ok::<_, crate::Error>(own)
+    };
+    match plan(PlanKind::AsWritten).and_then(|written| Ok([written, plan(PlanKind::Fused)?])) {
+        Err(error) if settings.has_runtime() && error.kind() != ErrorKind::Stopped => {
+            let message = format!("opscope cannot run the model itself: {error}.");
+            workload.borrow_mut().notes.push(Note::Warning { message });
+            Ok(None)
+        }
+        plans => plans.map(Some),
     }
 }
 
-fn whole_runs(
-    Measurement { plans: [written, fused], calibration, .. }: &Measurement,
-) -> Vec<Sample> {
-    let series = [
-        (Timing::AsWritten, &written.plain),
-        (Timing::Instrumented, &written.instrumented),
-        (Timing::Fused, &fused.plain),
-        (Timing::FusedInstrumented, &fused.instrumented),
-        (Timing::Calibration, calibration),
-    ];
-    let samples = series.into_iter().flat_map(|(timing, times)| {
-        times.iter().zip(0..).map(move |(&time_ms, round)| Sample { round, timing, time_ms })
-    });
-    samples.collect()
+fn add_memory(run: &mut Run, table: &OpTable, written: &Plan, fused: &Plan) {
+    let peak =
+        |plan: &Plan| plan.steps.iter().map(|step| step.live_bytes as u64).max().unwrap_or(0);
+    let summary = &mut run.summary;
+    (summary.peak_bytes, summary.fused_peak_bytes) = (peak(written), peak(fused));
+    summary.constant_bytes += written.weight_bytes as u64;
+    summary.packed_bytes = Some(written.packed_bytes as u64);
+    for (which, plan) in [(reports::Plan::AsWritten, written), (reports::Plan::Fused, fused)] {
+        run.memory.extend(table.memory(which, plan));
+        run.peak_tensors.extend(table.peak(which, plan));
+    }
+}
+
+fn reliability(run: &Run, unreconciled: Option<Note>) -> Vec<Note> {
+    let Some(first) = run.samples.first() else { return Vec::new() };
+    let times: Vec<_> = run.runs(&first.variant, false).map(|run| run.time_ms).collect();
+    if times.len() < FEWEST_ROUNDS {
+        return vec![Note::FewRuns { runs: times.len() as u32 }];
+    }
+    let sorted = Sorted::of(times);
+    let spread = sorted.spread() / sorted.median();
+    unreconciled.into_iter().chain((spread > NOISY).then_some(Note::Noisy { spread })).collect()
 }

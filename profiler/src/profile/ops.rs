@@ -1,25 +1,38 @@
 //! The table of ops: a row for each source op, and for each change of layout that a plan adds.
 
+use std::collections::HashMap;
+
 use cranelift_entity::SecondaryMap;
-use opscope_reports::{LiveMemory, Op, OpSamples, PeakTensor, Sorted};
+use opscope_reports::{LiveMemory, Op, PeakTensor, Step};
 use opscope_runtime::{Cost, Graph, OriginId, Plan};
 
 use super::provenance::describe;
-use super::sample::Samples;
+use crate::measure::{PlanVariant, TimedStep};
 
 #[derive(Default)]
 pub(super) struct OpTable {
     pub ops: Vec<Op>,
-    pub samples: Vec<OpSamples>,
     /// The row of each origin that is part of a step.
     pub ids: SecondaryMap<OriginId, Option<u32>>,
+    /// The steps of the as-written plan that each origin is charged with.
+    steps_of: SecondaryMap<OriginId, Vec<usize>>,
+    /// The row of each of those steps that is a conversion.
+    conversions: HashMap<usize, u32>,
 }
 
 impl OpTable {
-    /// `graph` is as lowered, and `plan` as written.
-    pub fn new(graph: &Graph, plan: &Plan, samples: &Samples) -> OpTable {
-        let (costs, block_calls) = (plan.graph.costs(), plan.block_calls(&samples.calls));
+    /// `graph` is as lowered. Without an as-written plan that has run, every op counts as skipped.
+    pub fn new(graph: &Graph, written: Option<&PlanVariant>) -> OpTable {
         let mut table = OpTable::default();
+        let steps = written.map_or(&[][..], |written| &written.plan.steps);
+        steps.iter().enumerate().for_each(|(index, step)| table.steps_of[step.origin].push(index));
+        let costs = match written {
+            Some(written) => written.plan.graph.costs(),
+            None => graph.costs_as_written().unwrap_or_default(),
+        };
+        let measured_calls = written.map(|written| written.plan.block_calls(&written.calls));
+        let static_calls = graph.static_calls();
+        let start_ms = |step: &usize| written?.starts_ms[*step];
         for (id, origin) in graph.step_origins().map(|id| (id, &graph.origins[id])) {
             let caller = origin.caller.and_then(|caller| table.ids[caller]);
             let mut row = describe(graph, origin, caller.map(|id| &table.ops[id as usize]));
@@ -28,46 +41,56 @@ impl OpTable {
             row.producers = producers.collect();
             row.producers.dedup();
 
-            let (conversions, own): (Vec<_>, Vec<_>) = samples
-                .steps_of(id)
-                .iter()
-                .partition(|&&step| plan.steps[step].conversion.is_some());
-            for step in conversions {
-                let conversion = conversion(&row, plan, step, samples.calls[step]);
-                row.producers.push(table.push(conversion, &[step], samples));
+            let (conversions, own): (Vec<usize>, Vec<_>) =
+                table.steps_of[id].iter().partition(|&&step| steps[step].conversion.is_some());
+            for (step, written) in conversions.into_iter().filter_map(|step| Some((step, written?)))
+            {
+                let conversion = conversion(&row, &written.plan, step, written.calls[step]);
+                let added = table.push(Op { start_ms: start_ms(&step), ..conversion });
+                table.conversions.insert(step, added);
+                row.producers.push(added);
             }
-            row.calls = block_calls[origin.block];
-            row.slow_path = own.iter().any(|&step| plan.steps[step].slow);
-            set_cost(&mut row, costs[id]);
-            table.ids[id] = Some(table.push(row, &own, samples));
+            let calls = measured_calls.as_ref().map(|calls| calls[origin.block]);
+            let calls = calls.or(static_calls[origin.block]);
+            row.calls = calls.unwrap_or(0);
+            row.skipped |= written.is_none();
+            row.slow_path = own.iter().any(|&step| steps[step].slow);
+            row.start_ms = own.iter().filter_map(start_ms).reduce(f64::min);
+            set_cost(&mut row, calls.and(costs[id]));
+            table.ids[id] = Some(table.push(row));
         }
-        table.share_out_interruptions(samples);
         table
     }
 
-    /// Interruptions hit other ops in each run, so the ops' medians leave them out while the median run
-    /// has them. One factor for all ops puts them back, and changes no op's share.
-    fn share_out_interruptions(&mut self, samples: &Samples) {
-        let of_round = |round| self.samples.iter().map(|op| op.times_ms[round]).sum();
-        let median_of_sums = samples.steadied((0..samples.steps.len()).map(of_round)).median();
-        let sum_of_medians: f64 = self.ops.iter().map(|op| op.time_ms).sum();
-        if sum_of_medians > 0.0 {
-            self.ops.iter_mut().for_each(|op| op.time_ms *= median_of_sums / sum_of_medians);
-        }
+    fn push(&mut self, row: Op) -> u32 {
+        let id = self.ops.len() as u32;
+        self.ops.push(Op { id, ..row });
+        id
     }
 
-    fn push(&mut self, row: Op, steps: &[usize], samples: &Samples) -> u32 {
-        let (id, times_ms) = (self.ops.len() as u32, samples.times(steps));
-        let start_ms = steps.iter().filter_map(|&step| samples.starts[step]).reduce(f64::min);
-        self.ops.push(Op {
-            id,
-            time_ms: samples.steadied(times_ms.iter().copied()).median(),
-            spread_ms: Sorted::of(times_ms.iter().copied()).spread(),
-            start_ms,
-            ..row
-        });
-        self.samples.extend((!steps.is_empty()).then_some(OpSamples { op_id: id, times_ms }));
-        id
+    /// These ops without the constants and views that take no time, unless there are no others.
+    pub fn working(&self, origins: &[OriginId]) -> Vec<OriginId> {
+        let works = |origin: &OriginId| !self.steps_of[*origin].is_empty();
+        let working: Vec<_> = origins.iter().copied().filter(works).collect();
+        if working.is_empty() { origins.into() } else { working }
+    }
+
+    pub fn rows(&self, origins: &[OriginId]) -> Vec<u32> {
+        origins.iter().filter_map(|&origin| self.ids[origin]).collect()
+    }
+
+    /// A variant's steps as they are stored.
+    pub fn stored(&self, variant: &str, steps: Vec<TimedStep>) -> Vec<Step> {
+        use opscope_reports::variant::{AS_WRITTEN, FUSED};
+        let step = |(index, TimedStep { kernel, origins, times_ms })| {
+            let ops = match (variant, self.conversions.get(&index)) {
+                (AS_WRITTEN, Some(&conversion)) => vec![conversion],
+                (FUSED, _) => self.rows(&self.working(&origins)),
+                _ => self.rows(&origins),
+            };
+            Step { variant: variant.into(), kernel, ops, times_ms }
+        };
+        steps.into_iter().enumerate().map(step).collect()
     }
 
     pub fn memory(
@@ -121,6 +144,7 @@ fn set_cost(row: &mut Op, each_call: Option<Cost>) {
     let calls = row.calls;
     let total = |part: fn(Cost) -> u64| each_call.map(|cost| part(cost).saturating_mul(calls));
     (row.macs, row.flops) = (total(|cost| cost.work.macs), total(|cost| cost.work.flops));
+    row.transcendentals = total(|cost| cost.work.transcendentals);
     (row.bytes_read, row.bytes_written) =
         (total(|cost| cost.bytes_read), total(|cost| cost.bytes_written));
 }

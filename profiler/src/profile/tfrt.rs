@@ -7,15 +7,15 @@ use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 use indexmap::IndexMap;
 use opscope_ir::OpId;
 use opscope_lower::Dialect;
-use opscope_reports::Batch;
+use opscope_reports::{Batch, Op};
 use opscope_runtime::{Graph, OriginId};
 
 use super::ops::OpTable;
 
 /// The batches of a step, by function and size.
-pub(super) fn batches(graph: &Graph, table: &OpTable) -> Vec<Batch> {
+pub(super) fn batches(graph: &Graph, table: &OpTable, ops: &[Op]) -> Vec<Batch> {
     let mut rows = IndexMap::<_, Batch>::new();
-    let row = |origin: OriginId| table.ids[origin].map(|id| &table.ops[id as usize]);
+    let row = |origin: OriginId| table.ids[origin].map(|id| &ops[id as usize]);
     for id in graph.step_origins() {
         let calls = row(id).map_or(0, |op| op.calls);
         for batch in graph.origins[id].batches.iter().filter(|_| calls > 0) {

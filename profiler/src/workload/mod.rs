@@ -24,7 +24,9 @@ pub(crate) struct Workload {
     pub session: Session,
     pub notes: Vec<Note>,
     /// With several requests, the arguments of each. Runs take them in turn.
-    requests: Vec<Vec<(InputId, Tensor)>>,
+    pub requests: Vec<Vec<(InputId, Tensor)>>,
+    /// One for each input of the graph.
+    pub values: Vec<Tensor>,
     runs: usize,
 }
 
@@ -43,8 +45,7 @@ impl Workload {
         let given = Given::read(settings, &entry, &environment)?;
         options.given = given.types();
         let lowered = opscope_lower::lower(&model.module, &options).map_err(in_model)?;
-        refuse_failures(&lowered, settings.skip_unsupported)
-            .map_err(|error| error.in_file(&model.name))?;
+        refuse_failures(&lowered, settings).map_err(|error| error.in_file(&model.name))?;
         let Lowered { graph, entry, notices, .. } = lowered;
         let mut warnings = [model.warnings.clone(), notices].concat();
 
@@ -68,7 +69,7 @@ impl Workload {
                 )
             }
         };
-        let values = graph
+        let values: Vec<_> = graph
             .inputs
             .iter()
             .map(value)
@@ -83,8 +84,8 @@ impl Workload {
                 .then_some(Note::SyntheticInputs { names: synthetic, seed: settings.seed }),
         );
         notes.extend(freezing_hint(&graph, |id| usages[id]));
-        let session = Session::new(&graph, values, environment).map_err(in_model)?;
-        Ok(Workload { graph, entry, session, notes, requests, runs: 0 })
+        let session = Session::new(&graph, values.clone(), environment).map_err(in_model)?;
+        Ok(Workload { graph, entry, session, notes, requests, values, runs: 0 })
     }
 
     /// Gives the arguments the values of the next request, if there are several.

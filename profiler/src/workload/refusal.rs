@@ -3,15 +3,18 @@
 use opscope_ir::Name;
 use opscope_lower::{Failure, Lowered};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Settings};
 
 /// Reports everything that could not be lowered, each op type once.
-pub(super) fn refuse_failures(lowered: &Lowered, skip_unsupported: bool) -> Result<()> {
+pub(super) fn refuse_failures(lowered: &Lowered, settings: &Settings) -> Result<()> {
     const MOST_LISTED: usize = 40;
     let is_unsupported =
         |failure: &Failure| Error::from(failure.error.clone()).kind() == ErrorKind::Unsupported;
     let all_unsupported = lowered.failures.iter().all(is_unsupported);
-    if lowered.failures.is_empty() || (all_unsupported && skip_unsupported && lowered.substituted) {
+    let is_skipped = all_unsupported && settings.skip_unsupported && lowered.substituted;
+    // The user's runtime needs only the inputs.
+    let is_spared = settings.has_runtime() && lowered.failures.iter().all(|f| f.op.is_some());
+    if lowered.failures.is_empty() || is_skipped || is_spared {
         return Ok(());
     }
     let mut groups = indexmap::IndexMap::<String, (&Failure, usize)>::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::run::{Op, Run};
+use crate::run::{Op, Run, Whose};
 use crate::text::{counted, short_op, shorten};
 
 /// Deeper stacks lose their middle.
@@ -64,15 +64,17 @@ type Stacked<'a> = (&'a [String], f64, usize);
 
 impl Run {
     /// `types` are the op types, slowest first.
-    pub(crate) fn flame(&self, stacking: Stacking, types: &[String]) -> Node {
-        let ran = self.ops.iter().filter(|op| op.time_ms > 0.0);
+    pub(crate) fn flame(&self, stacking: Stacking, whose: Whose, types: &[String]) -> Node {
+        let ran = self.ops.iter().filter(|op| whose.time_ms(op) > 0.0);
         let stacks: Vec<_> = ran.map(|op| (stacking.stack(op, short_op(&op.op)), op)).collect();
         let tint = |op: &Op| {
             types.iter().take(TINTS - 1).position(|name| *name == op.op).unwrap_or(TINTS - 1)
         };
         let stacked: Vec<_> =
-            stacks.iter().map(|(stack, op)| (&stack[..], op.time_ms, tint(op))).collect();
-        let mut root = tree("all ops", &stacked, self.op_time_ms() * SMALLEST_SHARE);
+            stacks.iter().map(|(stack, op)| (&stack[..], whose.time_ms(op), tint(op))).collect();
+        let all_ms: f64 = stacked.iter().map(|(_, ms, _)| ms).sum();
+        let name = format!("all ops, {}", self.place_of(whose));
+        let mut root = tree(&name, &stacked, all_ms * SMALLEST_SHARE);
         // Frames that all ops share, such as the export script, say nothing: keep only the last.
         while let [only] = &mut root.children[..]
             && let [next] = &only.children[..]

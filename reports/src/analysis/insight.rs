@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::roofline::{Bound, Roof};
-use crate::run::{Blocked, Finding, FindingKind, Group, InBaseline, Op, Run, Verdict, ratio};
-use crate::text::{counted, duration, interval, percent, short_op, shorten};
+use crate::run::{Blocked, Finding, FindingKind, Group, InBaseline, Op, Run, Verdict};
+use crate::text::{counted, duration, percent, short_op, shorten};
 
 /// Less than this share of the run is not worth a place among the first findings.
 const WORTH_TRYING: f64 = 0.005;
@@ -21,7 +21,7 @@ impl Run {
     pub(crate) fn hot_spot(&self, by_type: &[Group]) -> Option<String> {
         let slowest = by_type.first().filter(|group| group.time_ms > 0.0)?;
         let ops: Vec<_> = self.ops.iter().filter(|op| op.op == slowest.key).collect();
-        let share = |ms| percent(ratio(ms, self.op_time_ms()));
+        let share = |ms| self.share(ms);
         let mut text = format!(
             "{} takes {} of the time, {} in {}",
             shorten(&slowest.key, 60),
@@ -50,10 +50,10 @@ impl Run {
 
     /// The three most valuable things to try. What the baseline runtime does anyway comes last.
     pub(crate) fn insights(&self, roofline: &[(Group, Roof)]) -> Vec<Insight> {
-        let worth = |ms: f64| ms >= self.summary.latency_ms * WORTH_TRYING;
+        let worth = |ms: f64| ms >= self.op_time_ms() * WORTH_TRYING;
         let findings = self.ranked_findings().into_iter().enumerate();
-        let saving =
-            findings.filter(|(_, found)| found.verdict == Verdict::Saves && worth(found.saved_ms));
+        let saving = findings
+            .filter(|(_, found)| self.verdict(found) == Verdict::Saves && worth(found.saved_ms));
         let (free, real): (Vec<_>, Vec<_>) =
             saving.partition(|(_, found)| found.in_baseline == InBaseline::Yes);
         let made = |&(rank, found): &(usize, &Finding)| self.finding_insight(rank, found);
@@ -83,7 +83,7 @@ impl Run {
     }
 
     fn finding_insight(&self, rank: usize, found: &Finding) -> Insight {
-        let share = percent(ratio(found.saved_ms, self.summary.latency_ms));
+        let share = self.share(found.saved_ms);
         let sites = counted(found.sites.len() as u64, "site");
         let action = match found.kind {
             FindingKind::Fusion => format!("Fusing {}", self.finding_title(found)),
@@ -95,12 +95,12 @@ impl Run {
                 )
             }
         };
-        let saving = interval(found.saved_ms, found.low_ms, found.high_ms);
+        let saving = self.saving(found);
         let place =
             self.place(&found.sites).map(|place| format!(", such as {place}")).unwrap_or_default();
         let baseline = self.baseline_says(found).unwrap_or_default();
         Insight {
-            headline: format!("{action} saves {share} of the run"),
+            headline: format!("{action} saves {share} of the time"),
             detail: format!("{saving} at {sites}{place}. {baseline}").trim_end().into(),
             anchor: format!("finding-{rank}"),
         }
@@ -118,30 +118,44 @@ impl Run {
 
     pub(crate) fn baseline_says(&self, found: &Finding) -> Option<String> {
         let product = self.summary.baseline.product()?;
-        Some(match found.in_baseline {
-            InBaseline::Yes => format!("With {product} you already get this."),
-            InBaseline::Partly => format!(
-                "With {product} you already get about {} of this.",
-                duration(found.baseline_ms)
-            ),
-            InBaseline::No => format!("With {product} you are not known to get this."),
-        })
+        let part = match self.doubt() {
+            Some(_) => "part".into(),
+            None => format!("an estimated {}", duration(found.baseline_ms)),
+        };
+        let gets = match found.in_baseline {
+            InBaseline::Yes => "you already get this".into(),
+            InBaseline::Partly => format!("you already get {part} of this"),
+            InBaseline::No => "you do not get this".into(),
+        };
+        Some(format!("{}, {gets}.", self.baseline_basis(product)))
+    }
+
+    fn baseline_basis(&self, product: &str) -> String {
+        match &self.summary.runtime {
+            Some(runtime) if self.has_runtime_steps() => {
+                format!("By the kernels that {} ran", runtime.name.product())
+            }
+            _ => format!("By an estimate from a table of what {product} fuses"),
+        }
     }
 
     /// The findings' sum beside the gain of the whole run, and how much of it is left to win.
-    pub(crate) fn gain_sentence(&self) -> String {
-        let gain = self.gain();
-        let [findings, measured, remainder] =
-            [gain.findings_ms, gain.measured_ms, gain.remainder_ms].map(duration);
-        let mut text = format!(
-            "The findings add up to {findings} and the whole run gains {measured} (remainder {remainder})."
-        );
-        if let Some(product) = self.summary.baseline.product() {
-            let [got, left] = [gain.in_baseline_ms, gain.left_ms]
-                .map(|ms| if ms > 0.0 { duration(ms) } else { "nothing".into() });
-            text += &format!(" With {product} you already get {got}; {left} is left.");
+    pub(crate) fn gain_sentence(&self) -> Option<String> {
+        if self.findings.is_empty() || self.doubt().is_some() {
+            return None;
         }
-        text
+        let gain = self.gain();
+        let [findings, measured] = [gain.findings_ms, gain.measured_ms].map(duration);
+        let mut text =
+            format!("The savings add up to {findings}, and the whole run gains {measured}.");
+        if let Some(product) = self.summary.baseline.product() {
+            let [got, left] = [gain.in_baseline_ms, gain.left_ms].map(|ms| {
+                if ms > 0.0 { format!("about {}", duration(ms)) } else { "nothing".into() }
+            });
+            let basis = self.baseline_basis(product);
+            text += &format!(" {basis}, you already get {got}; {left} is left.");
+        }
+        Some(text)
     }
 
     /// What the ops contain that the model has fused already.

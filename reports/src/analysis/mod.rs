@@ -3,6 +3,7 @@
 pub(crate) mod audit;
 pub(crate) mod flame;
 pub(crate) mod insight;
+pub(crate) mod layers;
 pub(crate) mod roofline;
 mod sorted;
 

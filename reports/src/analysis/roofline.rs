@@ -24,9 +24,13 @@ pub(crate) struct Roof {
 }
 
 impl Ceilings {
+    /// The time of the arithmetic alone, and of the memory traffic alone.
+    pub fn times_ms(&self, flops: u64, bytes: u64) -> [f64; 2] {
+        [flops as f64 / self.gflop_per_s / 1e6, bytes as f64 / self.gb_per_s / 1e6]
+    }
+
     fn roof(&self, flops: u64, bytes: u64, calls: u64, time_ms: f64) -> Option<Roof> {
-        let compute_ms = flops as f64 / self.gflop_per_s / 1e6;
-        let memory_ms = bytes as f64 / self.gb_per_s / 1e6;
+        let [compute_ms, memory_ms] = self.times_ms(flops, bytes);
         let least_ms = compute_ms.max(memory_ms);
         let bound = if least_ms < OVERHEAD_MS * calls as f64 {
             Bound::Overhead

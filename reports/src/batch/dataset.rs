@@ -20,9 +20,15 @@ row! {
         pub threads: Option<u32>,
         pub latency_ms: Option<f64>,
         pub fused_ms: Option<f64>,
+        /// The user's runtime with its version, and its latency.
+        pub runtime: Option<String>,
+        pub runtime_ms: Option<f64>,
         pub macs: Option<u64>,
         pub flops: Option<u64>,
+        pub transcendentals: Option<u64>,
         pub bytes: Option<u64>,
+        /// Whether opscope's times and counts leave out ops that it cannot run or count.
+        pub partial: Option<bool>,
         pub peak_bytes: Option<u64>,
         pub fused_peak_bytes: Option<u64>,
         pub host: Option<String>,
@@ -67,6 +73,10 @@ impl Dataset {
             threads: summary.map(|summary| summary.threads),
             latency_ms: summary.map(|summary| summary.latency_ms),
             fused_ms: summary.map(|summary| summary.fused_ms),
+            runtime: summary.and_then(|summary| Some(summary.runtime.as_ref()?.title())),
+            runtime_ms: summary.and_then(|summary| Some(summary.runtime.as_ref()?.latency_ms)),
+            transcendentals: run.map(|run| run.total(|op| op.transcendentals)),
+            partial: run.map(|run| run.uncosted_ops() > 0),
             macs: run.map(|run| run.total(|op| op.macs)),
             flops: run.map(|run| run.total(|op| op.flops)),
             bytes: run.map(|run| run.total(Op::bytes)),
@@ -155,9 +165,10 @@ fn tables(job: &Job, run: &Run) -> crate::Result<[DataFrame; 3]> {
     let sites: Vec<_> = run.findings.iter().map(|found| found.sites.len() as u64).collect();
     let findings = Finding::to_frame(&run.findings)?
         .hstack(&[column("title", titles.iter())?, column("site_count", sites.iter())?])?;
+    let claimed = |found: &Finding| if run.doubt().is_none() { found.saved_ms } else { 0.0 };
     Ok([
         labelled(run.ops_frame()?.drop("stack")?, run.ops.iter().map(|op| op.time_ms).collect())?,
-        labelled(findings, run.findings.iter().map(|found| found.saved_ms).collect())?,
+        labelled(findings, run.findings.iter().map(claimed).collect())?,
         labelled(
             Blocked::to_frame(&run.blocked)?,
             run.blocked.iter().map(|b| b.time_ms).collect(),

@@ -12,10 +12,10 @@ use self::dataset::{Dataset, Rank, TABLES};
 use crate::digest::{DIGESTS, Digest, Subject, pack, write_baseline};
 use crate::frame::words;
 use crate::store::{Folder, Format, checksum};
-use crate::{Result, Run, run};
+use crate::{Result, Run, Summary, run};
 
-pub(crate) const FORMAT: Format = Format { index: "batch.json", version: 1 };
-const JOB_FORMAT: Format = Format { index: "job.json", version: 1 };
+pub(crate) const FORMAT: Format = Format { index: "batch.json", version: 2 };
+const JOB_FORMAT: Format = Format { index: "job.json", version: 2 };
 const PAGE: &str = "index.html";
 const BASELINE: &str = "baseline.json";
 
@@ -41,6 +41,11 @@ pub struct Job {
     pub sweep: BTreeMap<String, u64>,
     /// Changes when the flags, the files or the program do, so that a result is not reused then.
     pub stamp: String,
+    /// A hash of its model and inputs alone, if they could be read.
+    pub content: Option<String>,
+    /// The files beside the model that it named when it was measured. They are part of the stamp.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub external_files: Vec<String>,
     pub status: JobStatus,
     /// How many processes have measured it.
     pub runs: u32,
@@ -80,12 +85,22 @@ impl Job {
         batch.join(self.place()).join(format!("run-{number}"))
     }
 
+    /// The record of this name in a batch folder, whatever it was measured of.
+    pub fn stored(&self, batch: &Path) -> Result<Option<Job>> {
+        let path = Folder::holding(&batch.join(self.place()), JOB_FORMAT);
+        path.map(|path| Folder::open(&path, JOB_FORMAT)?.index()).transpose()
+    }
+
+    /// The files that the model named beside itself in one of its runs.
+    pub fn named_files(&self, batch: &Path, number: u32) -> Result<Vec<String>> {
+        let summary: Summary =
+            Folder::open(&self.run_folder(batch, number), run::FORMAT)?.index()?;
+        Ok(summary.model.external_files)
+    }
+
     /// The job as far as the batch folder has it; as it is, if that has another or none.
     pub fn resumed(&self, batch: &Path) -> Result<Job> {
-        let Some(path) = Folder::holding(&batch.join(self.place()), JOB_FORMAT) else {
-            return Ok(self.clone());
-        };
-        let stored: Job = Folder::open(&path, JOB_FORMAT)?.index()?;
+        let Some(stored) = self.stored(batch)? else { return Ok(self.clone()) };
         let has_run =
             |number| Folder::holding(&self.run_folder(batch, number), run::FORMAT).is_some();
         let is_current = (&stored.name, &stored.stamp) == (&self.name, &self.stamp);
@@ -109,6 +124,12 @@ impl Job {
         }
         self.record(to)
     }
+}
+
+/// The names of the jobs that a batch has not measured yet.
+pub(crate) fn pending_jobs(folder: &Folder) -> Result<Vec<String>> {
+    let jobs = folder.index::<Listed>()?.jobs.into_iter();
+    Ok(jobs.filter(|job| job.status == JobStatus::Pending).map(|job| job.name).collect())
 }
 
 impl BatchIndex {
@@ -138,7 +159,7 @@ impl BatchIndex {
             let middle = by_latency.get(runs.len().saturating_sub(1) / 2);
             let report = |number: u32| format!("{}/run-{number}/report.html", job.place());
             dataset.add(job, middle.map(|&(run, number)| (run, report(number))))?;
-            let digests = runs.iter().map(Digest::of).collect();
+            let digests = runs.iter().map(Digest::of).collect::<Result<_>>()?;
             let subject = Subject { name: job.name.clone(), digests, failure: job.error.clone() };
             subjects.extend((job.status != JobStatus::Pending).then_some(subject));
         }

@@ -7,13 +7,14 @@ use crate::batch::dataset::{JobRow, Rank};
 use crate::batch::{BatchIndex, JobStatus};
 use crate::chart::{Bar, Bars, Chart, Ink, Panel};
 use crate::page::{Page, Section, tile};
+use crate::run::PARTIAL;
 use crate::screen::{BOLD, Screen, View, WARNING};
 use crate::table::{Column, Table};
 use crate::text::{bytes, counted, duration, integer, percent, printable, scaled, shorten};
 
 const SCREEN_RANKS: usize = 5;
 const BARS: usize = 14;
-const TITLES: [&str; 4] = ["As written", "Fused", "MACs", "Peak memory"];
+const TITLES: [&str; 5] = ["Runtime", "As written", "Fused", "MACs", "Peak memory"];
 
 impl BatchIndex {
     pub fn terminal(&self, view: &View) -> String {
@@ -107,18 +108,20 @@ impl BatchIndex {
     }
 
     fn jobs_html(&self) -> Markup {
+        let has_runtime = self.dataset.jobs.iter().any(|row| row.runtime.is_some());
+        let first = usize::from(!has_runtime);
         html! { div.scroll tabindex="0" { table {
             thead { tr {
                 th scope="col" { "Job" }
-                @for title in TITLES { th.number scope="col" { (title) } }
+                @for title in &TITLES[first..] { th.number scope="col" { (title) } }
             } }
             tbody { @for row in &self.dataset.jobs { tr {
                 @if let Some(report) = &row.report {
                     td.name { a href=(report) { (printable(&row.job)) } }
-                    @for figure in row.figures() { td.number { (figure) } }
+                    @for figure in &row.figures()[first..] { td.number { (figure) } }
                 } @else {
                     td.name { (printable(&row.job)) }
-                    td colspan=(TITLES.len()) {
+                    td colspan=(TITLES.len() - first) {
                         span.outcome.loses[row.status.is_failure()] { (row.status) }
                         @for line in row.error.iter().flat_map(|error| error.lines()) { small { (printable(line)) } }
                     }
@@ -129,11 +132,14 @@ impl BatchIndex {
 }
 
 impl JobRow {
-    fn figures(&self) -> [String; 4] {
-        let macs = self.macs.map(|macs| scaled(macs, ""));
+    fn figures(&self) -> [String; 5] {
+        let mark = if self.partial == Some(true) { PARTIAL } else { "" };
+        let macs = self.macs.map(|macs| scaled(macs, "") + mark);
+        let runtime = self.runtime_ms.zip(self.runtime.as_ref());
         [
-            self.latency_ms.map(duration),
-            self.fused_ms.map(duration),
+            runtime.map(|(ms, runtime)| format!("{} in {runtime}", duration(ms))),
+            self.latency_ms.map(|ms| duration(ms) + mark),
+            self.fused_ms.map(|ms| duration(ms) + mark),
             macs,
             self.peak_bytes.map(bytes),
         ]

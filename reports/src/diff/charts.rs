@@ -15,7 +15,7 @@ impl Diff {
 
 impl ModelDiff {
     pub(super) fn charts(&self) -> Vec<Chart> {
-        let totals = [Metric::Time, Metric::FusedTime].into_iter();
+        let totals = [Metric::RuntimeTime, Metric::Time, Metric::FusedTime].into_iter();
         let totals =
             totals.filter_map(|m| Some((format!("Whole model, {}", m.title()), self.total(m)?)));
         let labelled = |change: &Change| change.subject();
@@ -27,11 +27,7 @@ impl ModelDiff {
         });
         let times = [
             old_and_new("Time of a run", "When undisturbed.", totals.collect()),
-            old_and_new(
-                "Time by op",
-                "As written, with those that changed most first.",
-                times.collect(),
-            ),
+            old_and_new("Time by op", "Those that changed most come first.", times.collect()),
         ];
         times.into_iter().chain(work).flatten().collect()
     }

@@ -1,6 +1,7 @@
 //! The sentences and tables of a comparison, which the terminal, Markdown and the page share.
 
 use crate::diff::{Amount, Change, Diff, FusionChange, Metric, ModelDiff, Ruling};
+use crate::run::PARTIAL;
 use crate::table::{Column, Table};
 use crate::text::{bytes, counted, duration, integer, listed, percent, scaled, shorten};
 use crate::text::{joined_ops, signed_percent};
@@ -10,6 +11,9 @@ impl Metric {
         match self {
             Metric::Time => "time as written",
             Metric::FusedTime => "time fused",
+            Metric::RuntimeTime => "time in the runtime",
+            Metric::Transcendentals => "transcendental functions",
+            Metric::Uncounted => "ops that are not counted",
             Metric::Ops => "ops",
             Metric::Macs => "MACs",
             Metric::Flops => "FLOPs",
@@ -23,10 +27,12 @@ impl Metric {
 
     pub(crate) fn show(self, value: f64) -> String {
         match self {
-            Metric::Time | Metric::FusedTime => duration(value),
-            Metric::Macs | Metric::Flops => scaled(value as u64, ""),
+            Metric::Time | Metric::FusedTime | Metric::RuntimeTime => duration(value),
+            Metric::Macs | Metric::Flops | Metric::Transcendentals => scaled(value as u64, ""),
             Metric::Bytes | Metric::PeakBytes | Metric::FusedPeakBytes => bytes(value as u64),
-            Metric::Ops | Metric::Kernels | Metric::Failures => integer(value as u64),
+            Metric::Ops | Metric::Kernels | Metric::Uncounted | Metric::Failures => {
+                integer(value as u64)
+            }
         }
     }
 }
@@ -63,8 +69,19 @@ impl Change {
         }
     }
 
+    fn amounts(&self) -> [String; 2] {
+        [(self.old, self.partial[0]), (self.new, self.partial[1])].map(|(amount, is_partial)| {
+            self.metric.show(amount.value()) + if is_partial { PARTIAL } else { "" }
+        })
+    }
+
+    /// The difference, marked if either side is partial.
+    fn marked_difference(&self) -> String {
+        self.difference() + if self.partial.contains(&true) { PARTIAL } else { "" }
+    }
+
     fn phrase(&self) -> String {
-        let [old, new] = [self.old, self.new].map(|amount| self.metric.show(amount.value()));
+        let [old, new] = self.amounts();
         match (self.metric, self.effect) {
             (Metric::Failures, _) => "fails".into(),
             (Metric::Kernels, _) if self.op.is_some() => "lost a fusion".into(),
@@ -72,12 +89,15 @@ impl Change {
             (Metric::FusedTime, Some(effect)) => {
                 format!("{} slower when fused ({old} → {new})", percent(effect))
             }
-            (metric, _) => format!("{} {}", metric.title(), self.difference()),
+            (Metric::RuntimeTime, Some(effect)) => {
+                format!("{} slower in the runtime ({old} → {new})", percent(effect))
+            }
+            (metric, _) => format!("{} {}", metric.title(), self.marked_difference()),
         }
     }
 
     fn figures(&self) -> [String; 6] {
-        let [old, new] = [self.old, self.new].map(|amount| self.metric.show(amount.value()));
+        let [old, new] = self.amounts();
         let effect = self.effect.map(signed_percent).unwrap_or_default();
         let noise = self.noise.map(percent).unwrap_or_default();
         [old, new, self.difference(), effect, noise, self.verdict.title()]
@@ -115,15 +135,22 @@ impl Diff {
 
     /// A row for each of several models.
     pub(super) fn overview(&self) -> Table {
-        let metrics =
-            [Metric::Time, Metric::FusedTime, Metric::Macs, Metric::Bytes, Metric::PeakBytes];
-        let columns =
-            ["Time", "Fused", "MACs", "Bytes", "Peak"].map(|t| Column::number(t).optional());
+        let metrics = [
+            Metric::RuntimeTime,
+            Metric::Time,
+            Metric::FusedTime,
+            Metric::Macs,
+            Metric::Bytes,
+            Metric::PeakBytes,
+        ];
+        let columns = ["Runtime", "Time", "Fused", "MACs", "Bytes", "Peak"]
+            .map(|t| Column::number(t).optional());
         let first = [Column::name("Model"), Column::words("Verdict")];
         let mut table = Table::new(first.into_iter().chain(columns));
         for model in self.models.iter().filter(|_| self.models.len() > 1) {
             let verdict = if model.changes.is_empty() { Ruling::NotGated } else { model.verdict() };
-            let cells = metrics.map(|m| model.total(m).map(Change::difference).unwrap_or_default());
+            let cells =
+                metrics.map(|m| model.total(m).map(Change::marked_difference).unwrap_or_default());
             table.row([model.model.clone(), verdict.title()].into_iter().chain(cells));
         }
         table

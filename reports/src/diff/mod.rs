@@ -33,18 +33,25 @@ pub struct ModelDiff {
 }
 
 words! {
+    #[non_exhaustive]
     pub enum Metric {
         Time = "time",
         FusedTime = "fused_time",
+        /// In the user's runtime.
+        RuntimeTime = "runtime_time",
         Ops = "ops",
         Macs = "macs",
         Flops = "flops",
+        /// Evaluations of functions such as exp and tanh.
+        Transcendentals = "transcendentals",
         Bytes = "bytes",
         PeakBytes = "peak_bytes",
         FusedPeakBytes = "fused_peak_bytes",
         /// Pieces of work that are left after fusion.
         Kernels = "kernels",
-        /// Whether the model can be profiled at all.
+        /// Ops that are skipped, or whose cost is unknown.
+        Uncounted = "uncounted",
+        /// Whether the model is there, can be profiled, and gives one result under both plans.
         Failures = "failures",
     }
 }
@@ -86,6 +93,8 @@ pub struct Change {
     pub noise: Option<f64>,
     /// A clause in lower case.
     pub cause: Option<String>,
+    /// Whether the old and the new figure leave out ops that were skipped or could not be counted.
+    pub partial: [bool; 2],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -119,7 +128,7 @@ pub struct FusionChange {
 
 impl Metric {
     pub fn is_time(self) -> bool {
-        matches!(self, Metric::Time | Metric::FusedTime)
+        matches!(self, Metric::Time | Metric::FusedTime | Metric::RuntimeTime)
     }
 }
 
@@ -145,6 +154,7 @@ impl Change {
             effect: None,
             noise: None,
             cause: None,
+            partial: [false; 2],
         }
     }
 }

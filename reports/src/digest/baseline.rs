@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use crate::digest::{Digest, DigestOp, Subject};
 use crate::store::parse_versioned;
-use crate::{Error, Result};
+use crate::{Error, Paths, Result};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Deserialize)]
 struct Baseline {
@@ -20,6 +20,7 @@ struct Baseline {
 struct Model {
     name: String,
     kernels: u64,
+    plans_agree: Option<bool>,
     ops: Vec<DigestOp>,
 }
 
@@ -27,12 +28,14 @@ struct Model {
 pub(crate) fn write_baseline(subjects: &[Subject]) -> Result<String> {
     let mut models = Vec::new();
     for (name, digest) in subjects.iter().filter_map(|s| Some((&s.name, s.digests.last()?))) {
-        let Digest { kernels, ops, .. } = digest.portable();
+        let Digest { kernels, plans_agree, ops, .. } = digest.portable();
         let line = |op| serde_json::to_string(&DigestOp { obstacles: Vec::new(), ..op });
         let lines = ops.into_iter().map(line).collect::<serde_json::Result<Vec<_>>>()?;
         let (name, lines) = (serde_json::to_string(name)?, lines.join(",\n"));
-        models
-            .push(format!("{{\"name\": {name}, \"kernels\": {kernels}, \"ops\": [\n{lines}\n]}}"));
+        let agree = serde_json::to_string(&plans_agree)?;
+        models.push(format!(
+            "{{\"name\": {name}, \"kernels\": {kernels}, \"plans_agree\": {agree}, \"ops\": [\n{lines}\n]}}"
+        ));
     }
     Ok(format!("{{\"format_version\": {VERSION}, \"models\": [\n{}\n]}}\n", models.join(",\n")))
 }
@@ -40,9 +43,10 @@ pub(crate) fn write_baseline(subjects: &[Subject]) -> Result<String> {
 pub(super) fn read_baseline(path: &Path) -> Result<Vec<Subject>> {
     let text = fs::read_to_string(path).map_err(Error::io(path))?;
     let baseline: Baseline = parse_versioned(&text, path, VERSION)?;
-    let subject = |Model { name, kernels, ops }| Subject {
-        name,
-        digests: vec![Digest { kernels, ops, measured: None }.portable()],
+    let subject = |Model { name, kernels, plans_agree, ops }| Subject {
+        // Format version 1 named a job by its whole path.
+        name: Paths::here().path(&name),
+        digests: vec![Digest { kernels, plans_agree, ops, measured: None }.portable()],
         failure: None,
     };
     Ok(baseline.models.into_iter().map(subject).collect())

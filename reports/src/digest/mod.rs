@@ -2,31 +2,34 @@
 
 mod baseline;
 mod stored;
+mod times;
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::Sorted;
-use crate::run::{FindingKind, Host, Op, Run, Timing, Verdict};
+use self::times::Stretches;
+use crate::Result;
+use crate::run::variant::{AS_WRITTEN, CALIBRATION, FUSED, RUNTIME};
+use crate::run::{FindingKind, Host, Note, Op, Run, Runtime, Verdict};
 
 pub(crate) use baseline::write_baseline;
 pub(crate) use stored::{DIGESTS, pack, unpack};
 pub use stored::{Stored, Subject};
-
-/// The rounds of a run are summed up in at most this many stretches.
-const STRETCHES: usize = 16;
+pub use times::Times;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Digest {
     /// The pieces of work that remain after fusion: a fused site is one.
     pub kernels: u64,
+    /// Whether the two plans gave the same results. Format version 1 does not say.
+    pub plans_agree: Option<bool>,
     /// A baseline has none.
     pub measured: Option<Measured>,
     pub ops: Vec<DigestOp>,
 }
 
-/// What holds only for one host and thread count. Times have a value for each stretch of rounds.
+/// What holds only for one host and thread count.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measured {
     pub host: Host,
@@ -35,9 +38,18 @@ pub struct Measured {
     pub peak_bytes: u64,
     pub fused_peak_bytes: u64,
     pub waiting_share: Option<f64>,
-    pub latency_ms: Vec<f64>,
-    pub fused_ms: Vec<f64>,
-    pub calibration_ms: Vec<f64>,
+    pub latency_ms: Times,
+    pub fused_ms: Times,
+    pub calibration_ms: Times,
+    /// The user's runtime, if it took turns in the same rounds.
+    pub runtime: Option<RuntimeTimes>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RuntimeTimes {
+    pub name: Runtime,
+    pub version: String,
+    pub latency_ms: Times,
 }
 
 /// One op; in a baseline, all ops of one type and shapes, named after the first.
@@ -51,7 +63,11 @@ pub struct DigestOp {
     pub calls: u64,
     pub macs: Option<u64>,
     pub flops: Option<u64>,
+    /// Format version 1 has none.
+    pub transcendentals: Option<u64>,
     pub bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
     /// The rewrites of which it is the op with the most work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sites: Vec<Site>,
@@ -63,8 +79,11 @@ pub struct DigestOp {
     pub inserted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub producers: Vec<usize>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub times_ms: Vec<f64>,
+    /// As written.
+    #[serde(default, skip_serializing_if = "Times::is_empty")]
+    pub times_ms: Times,
+    #[serde(default, skip_serializing_if = "Times::is_empty")]
+    pub runtime_ms: Times,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -86,13 +105,21 @@ pub struct Hindrance {
 }
 
 impl Digest {
-    pub fn of(run: &Run) -> Digest {
+    pub fn of(run: &Run) -> Result<Digest> {
         let summary = &run.summary;
         let mut ops: Vec<_> = run.ops.iter().map(|op| DigestOp::of(op, run.ops.len())).collect();
-        for samples in &run.op_samples {
-            if let Some(op) = ops.get_mut(samples.op_id as usize) {
-                op.times_ms = stretches(&samples.times_ms);
-            }
+        let stretches = Stretches::of(run);
+        let runtime = summary.runtime.as_ref().filter(|runtime| !runtime.traced);
+        let mut written = stretches.by_op(AS_WRITTEN)?;
+        let mut deployed =
+            runtime.map(|_| stretches.by_op(RUNTIME)).transpose()?.unwrap_or_default();
+        for (digest, op) in ops.iter_mut().zip(&run.ops) {
+            let times = |ms, all: &mut HashMap<_, _>| Times {
+                ms,
+                stretches: all.remove(&op.id).unwrap_or_default(),
+            };
+            digest.times_ms = times(op.time_ms, &mut written);
+            digest.runtime_ms = times(op.runtime_ms.unwrap_or(0.0), &mut deployed);
         }
         let mut leaders = vec![None; ops.len()];
         let mut kernels = 0;
@@ -107,7 +134,7 @@ impl Digest {
                     rule: found.rule.clone(),
                     pattern: members().map(|op| op.op.clone()).collect(),
                     count: 1,
-                    saved_ms: (found.verdict == Verdict::Saves).then_some(saved_ms),
+                    saved_ms: (run.verdict(found) == Verdict::Saves).then_some(saved_ms),
                 });
             }
         }
@@ -132,11 +159,17 @@ impl Digest {
             peak_bytes: summary.peak_bytes,
             fused_peak_bytes: summary.fused_peak_bytes,
             waiting_share: summary.waiting_share,
-            latency_ms: stretches(&run.times_ms(Timing::AsWritten)),
-            fused_ms: stretches(&run.times_ms(Timing::Fused)),
-            calibration_ms: stretches(&run.times_ms(Timing::Calibration)),
+            latency_ms: stretches.whole(AS_WRITTEN, Some(summary.latency_ms)),
+            fused_ms: stretches.whole(FUSED, Some(summary.fused_ms)),
+            calibration_ms: stretches.whole(CALIBRATION, summary.calibration_ms),
+            runtime: runtime.map(|runtime| RuntimeTimes {
+                name: runtime.name,
+                version: runtime.version.clone(),
+                latency_ms: stretches.whole(RUNTIME, Some(runtime.latency_ms)),
+            }),
         };
-        Digest { kernels, measured: Some(measured), ops }
+        let disagree = summary.notes.iter().any(|note| matches!(note, Note::PlansDisagree { .. }));
+        Ok(Digest { kernels, plans_agree: Some(!disagree), measured: Some(measured), ops })
     }
 
     /// The counts that every host agrees on, with ops of one type and shapes together.
@@ -146,8 +179,18 @@ impl Digest {
         for op in own() {
             let place = *places.entry((&op.op, &op.shapes)).or_insert_with(|| {
                 let (op, shapes, name) = (op.op.clone(), op.shapes.clone(), op.name.clone());
-                let [macs, flops, bytes] = [Some(0); 3];
-                ops.push(DigestOp { op, shapes, name, macs, flops, bytes, ..DigestOp::default() });
+                let [macs, flops, transcendentals, bytes] = [Some(0); 4];
+                let none = DigestOp::default();
+                ops.push(DigestOp {
+                    op,
+                    shapes,
+                    name,
+                    macs,
+                    flops,
+                    transcendentals,
+                    bytes,
+                    ..none
+                });
                 ops.len() - 1
             });
             ops[place].absorb(op);
@@ -160,7 +203,15 @@ impl Digest {
             });
             ops[places[&(&op.op, &op.shapes)]].obstacles.extend(obstacles);
         }
-        Digest { kernels: self.kernels, measured: None, ops }
+        Digest { kernels: self.kernels, plans_agree: self.plans_agree, measured: None, ops }
+    }
+
+    /// Whether the two have the same ops, with the same shapes and as often.
+    pub fn has_work_of(&self, other: &Digest) -> bool {
+        fn work(op: &DigestOp) -> (&str, &str, u64, u64) {
+            (&op.op, &op.shapes, op.count, op.calls)
+        }
+        self.ops.iter().map(work).eq(other.ops.iter().map(work))
     }
 
     /// The sum of a count over the model's own ops, where it is known.
@@ -179,7 +230,9 @@ impl DigestOp {
             calls: op.calls,
             macs: op.macs,
             flops: op.flops,
+            transcendentals: op.transcendentals,
             bytes: op.bytes(),
+            skipped: op.skipped,
             line: op.line,
             inserted: op.inserted,
             producers: op.producers.iter().map(|&id| id as usize).filter(|&id| id < ops).collect(),
@@ -193,7 +246,9 @@ impl DigestOp {
         self.calls = self.calls.saturating_add(other.calls);
         self.macs = sum(self.macs, other.macs);
         self.flops = sum(self.flops, other.flops);
+        self.transcendentals = sum(self.transcendentals, other.transcendentals);
         self.bytes = sum(self.bytes, other.bytes);
+        self.skipped |= other.skipped;
         for site in &other.sites {
             let alike = |own: &&mut Site| (&own.rule, &own.pattern) == (&site.rule, &site.pattern);
             match self.sites.iter_mut().find(alike) {
@@ -215,6 +270,16 @@ impl DigestOp {
 }
 
 impl Measured {
+    /// Format version 1 stored the host's name.
+    pub(crate) fn migrate(&mut self) {
+        self.host.name = crate::private::host_digest(&self.host.name);
+    }
+
+    /// How many stretches each of its times has.
+    pub fn stretches(&self) -> usize {
+        self.latency_ms.stretches.len().max(self.calibration_ms.stretches.len())
+    }
+
     /// Whether the two plan memory alike.
     pub fn plans_like(&self, other: &Measured) -> bool {
         self.threads == other.threads && self.host.instruction_set == other.host.instruction_set
@@ -226,15 +291,4 @@ impl Measured {
         self.plans_like(other)
             && (&own.name, &own.cpu, own.cores) == (&host.name, &host.cpu, host.cores)
     }
-}
-
-/// The lower quartile of each stretch of rounds. Neighbouring rounds are not independent, and
-/// other programs only ever add time.
-fn stretches(times_ms: &[f64]) -> Vec<f64> {
-    let count = times_ms.len().min(STRETCHES);
-    let bound = |index: usize| index * times_ms.len() / count;
-    let quartile =
-        |index| Sorted::of(times_ms[bound(index)..bound(index + 1)].iter().copied()).quantile(0.25);
-    // Whole nanoseconds are all that was measured, and are short as text.
-    (0..count).map(|index| (quartile(index) * 1e6).round() / 1e6).collect()
 }

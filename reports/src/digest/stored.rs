@@ -8,10 +8,10 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
 use crate::digest::baseline::read_baseline;
+use crate::digest::{Digest, Measured};
 use crate::store::Folder;
-use crate::{Error, History, Result, Run, batch, history, run};
+use crate::{Error, History, Paths, Result, Run, batch, history, run};
 
 pub(crate) const DIGESTS: &str = "digests.json.gz";
 
@@ -21,8 +21,18 @@ pub struct Subject {
     pub name: String,
     /// One for each time that it was measured, the oldest first.
     pub digests: Vec<Digest>,
-    /// Why there are none.
+    /// Why there are none; `None` if it is still pending.
     pub failure: Option<String>,
+}
+
+impl Subject {
+    fn pending(name: String) -> Subject {
+        Subject { name, ..Subject::default() }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.digests.is_empty() && self.failure.is_none()
+    }
 }
 
 #[derive(Debug)]
@@ -39,10 +49,12 @@ impl Stored {
         let is = |format| Folder::holding(path, format);
         Ok(Some(if let Some(folder) = is(run::FORMAT) {
             let run = Run::open(&folder)?;
-            let digests = vec![Digest::of(&run)];
+            let digests = vec![Digest::of(&run)?];
             Stored::Run(Subject { name: run.summary.model.name, digests, failure: None })
         } else if let Some(folder) = is(batch::FORMAT) {
-            Stored::Suite(unpack(&Folder::open(&folder, batch::FORMAT)?)?)
+            let folder = Folder::open(&folder, batch::FORMAT)?;
+            let pending = batch::pending_jobs(&folder)?.into_iter().map(Subject::pending);
+            Stored::Suite(unpack(&folder)?.into_iter().chain(pending).collect())
         } else if let Some(folder) = is(history::FORMAT) {
             Stored::History(History::open(&folder)?)
         } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
@@ -62,6 +74,17 @@ pub(crate) fn pack(subjects: &[Subject]) -> Result<(String, Vec<u8>)> {
 
 pub(crate) fn unpack(folder: &Folder) -> Result<Vec<Subject>> {
     let packed = folder.read(DIGESTS)?;
-    serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..])))
-        .map_err(|cause| Error::damaged(&folder.locate(DIGESTS), cause))
+    let mut subjects: Vec<Subject> =
+        serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..])))
+            .map_err(|cause| Error::damaged(&folder.locate(DIGESTS), cause))?;
+    if folder.version()? == 1 {
+        let paths = Paths::here();
+        for subject in &mut subjects {
+            subject.failure = subject.failure.as_deref().map(|failure| paths.text(failure));
+            subject.name = paths.path(&subject.name);
+            let measured = subject.digests.iter_mut().filter_map(|digest| digest.measured.as_mut());
+            measured.for_each(Measured::migrate);
+        }
+    }
+    Ok(subjects)
 }

@@ -1,6 +1,6 @@
 //! GitHub's Markdown, for a pull request.
 
-use crate::{Result, Run, printable};
+use crate::{GroupBy, Result, Run, printable};
 
 const ROWS: usize = 10;
 
@@ -8,9 +8,15 @@ pub(super) fn summary(run: &Run) -> Result<String> {
     let mut blocks = vec![
         format!("### Profile of {}", code(&run.summary.model.name)),
         escape(&format!("{} · {}", run.conditions(), run.summary.host.cpu)),
-        run.plans_table().markdown(),
-        escape(&run.method_line()),
     ];
+    blocks.extend(run.runtime_sentence().map(|sentence| format!("**{}**", escape(&sentence))));
+    if run.has_runtime_steps() {
+        let layers = run.layers(GroupBy::Op)?;
+        blocks.push(run.layers_table(GroupBy::Type, &run.layers(GroupBy::Type)?, ROWS).markdown());
+        blocks.push(run.layers_table(GroupBy::Op, &layers, ROWS).markdown());
+        blocks.extend(run.runtime_method_line(&layers).map(|line| escape(&line)));
+    }
+    blocks.extend([run.plans_table().markdown(), escape(&run.method_line())]);
     let insights = run.insights(&run.roofline()?).into_iter().map(|insight| {
         format!("1. **{}.** {}\n", escape(&insight.headline), escape(&insight.detail))
     });
@@ -23,8 +29,8 @@ pub(super) fn summary(run: &Run) -> Result<String> {
         run.blocked_table(ROWS),
     ];
     blocks.extend(tables.iter().filter(|table| !table.is_empty()).map(|table| table.markdown()));
-    let gain = (!run.findings.is_empty()).then(|| run.gain_sentence());
-    let sentences = [gain, run.audit().map(|audit| audit.sentence()), run.padding_sentence()];
+    let sentences =
+        [run.gain_sentence(), run.audit().map(|audit| audit.sentence()), run.padding_sentence()];
     blocks.extend(sentences.iter().flatten().map(|sentence| escape(sentence)));
     blocks.push(
         run.notes().iter().map(|note| format!("- {}\n", escape(&note.to_string()))).collect(),

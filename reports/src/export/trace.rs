@@ -1,4 +1,4 @@
-//! Chrome's trace event format: one median run, with the ops end to end inside their scopes.
+//! Chrome's trace event format: a track for each variant, with the ops end to end in their scopes.
 
 use std::collections::HashMap;
 
@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::flame::Stacking;
 use crate::export::nanoseconds;
+use crate::run::Whose;
 use crate::{Plan, Result, Run};
 
 #[derive(Serialize)]
@@ -24,6 +25,7 @@ struct Event<'a> {
 /// Begin and end events nest by their order, which rounded durations would not.
 struct Trace {
     bytes: Vec<u8>,
+    track: u32,
     now_ns: u64,
 }
 
@@ -31,8 +33,14 @@ impl Trace {
     fn event(&mut self, ph: char, name: &str, args: Value) -> Result<()> {
         let opening: &[u8] = if self.bytes.is_empty() { b"{\"traceEvents\":[\n" } else { b",\n" };
         self.bytes.extend(opening);
-        let event = Event { ph, name, ts: self.now_ns as f64 / 1e3, pid: 1, tid: 1, args };
+        let event = Event { ph, name, ts: self.now_ns as f64 / 1e3, pid: 1, tid: self.track, args };
         Ok(serde_json::to_writer(&mut self.bytes, &event)?)
+    }
+
+    fn slice(&mut self, name: &str, ms: f64, details: Value) -> Result<()> {
+        self.event('B', name, details)?;
+        self.now_ns = self.now_ns.saturating_add(nanoseconds(ms));
+        self.event('E', name, Value::Null)
     }
 
     fn change_scopes(&mut self, from: &[String], to: &[String]) -> Result<()> {
@@ -43,14 +51,31 @@ impl Trace {
 }
 
 pub(super) fn write(run: &Run) -> Result<Vec<u8>> {
-    let mut ops: Vec<_> = run.ops.iter().filter(|op| nanoseconds(op.time_ms) > 0).collect();
-    ops.sort_by(|a, b| a.start_ms.unwrap_or(f64::MAX).total_cmp(&b.start_ms.unwrap_or(f64::MAX)));
-    let steps = run.memory.iter().filter(|step| step.plan == Plan::AsWritten);
-    let live: HashMap<_, _> = steps.filter_map(|step| Some((step.op_id?, step.bytes))).collect();
-
-    let mut trace = Trace { bytes: Vec::new(), now_ns: 0 };
+    let mut trace = Trace { bytes: Vec::new(), track: 1, now_ns: 0 };
     trace.event('M', "process_name", json!({ "name": run.summary.model.name }))?;
-    trace.event('M', "thread_name", json!({ "name": "as written, median of each op" }))?;
+    write_track(&mut trace, run, Whose::Ours)?;
+    if run.has_runtime_steps() {
+        (trace.track, trace.now_ns) = (2, 0);
+        write_track(&mut trace, run, Whose::Runtime)?;
+        for (kernel, ms) in run.untied()? {
+            trace.slice(&kernel, ms, Value::Null)?;
+        }
+    }
+    trace.bytes.extend(b"\n],\"displayTimeUnit\":\"ns\"}\n");
+    Ok(trace.bytes)
+}
+
+fn write_track(trace: &mut Trace, run: &Run, whose: Whose) -> Result<()> {
+    let mut ops: Vec<_> = run.ops.iter().filter(|op| nanoseconds(whose.time_ms(op)) > 0).collect();
+    let mut live = HashMap::new();
+    if whose == Whose::Ours {
+        ops.sort_by(|a, b| {
+            a.start_ms.unwrap_or(f64::MAX).total_cmp(&b.start_ms.unwrap_or(f64::MAX))
+        });
+        let steps = run.memory.iter().filter(|step| step.plan == Plan::AsWritten);
+        live.extend(steps.filter_map(|step| Some((step.op_id?, step.bytes))));
+    }
+    trace.event('M', "thread_name", json!({ "name": run.place_of(whose) }))?;
     let mut open = Vec::new();
     for op in ops {
         let scopes = Stacking::Scope.frames(op);
@@ -63,11 +88,7 @@ pub(super) fn write(run: &Run) -> Result<Vec<u8>> {
             "id": op.id, "name": op.name, "shapes": op.signature(), "source": op.source(),
             "calls": op.calls, "flops": op.flops, "bytes": op.bytes(),
         });
-        trace.event('B', &op.op, details)?;
-        trace.now_ns = trace.now_ns.saturating_add(nanoseconds(op.time_ms));
-        trace.event('E', &op.op, Value::Null)?;
+        trace.slice(&op.op, whose.time_ms(op), details)?;
     }
-    trace.change_scopes(&open, &[])?;
-    trace.bytes.extend(b"\n],\"displayTimeUnit\":\"ns\"}\n");
-    Ok(trace.bytes)
+    trace.change_scopes(&open, &[])
 }

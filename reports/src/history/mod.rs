@@ -1,25 +1,23 @@
 //! Results over commits. Each is a numbered folder that is never changed once it is written.
 
 mod change_points;
+mod reference;
 mod show;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::Sorted;
-use crate::digest::{Digest, Measured, Subject, pack, unpack};
+use crate::digest::{Measured, Subject, Times, pack, unpack};
 use crate::frame::words;
 use crate::store::{Folder, Format};
-use crate::{Error, Metric, Result};
+use crate::{Error, Metric, Paths, Result, RuntimeTimes, mean, quieter_half};
 
-pub(crate) const FORMAT: Format = Format { index: "history.json", version: 1 };
-const ENTRY_FORMAT: Format = Format { index: "entry.json", version: 1 };
+pub(crate) const FORMAT: Format = Format { index: "history.json", version: 2 };
+const ENTRY_FORMAT: Format = Format { index: "entry.json", version: 2 };
 const ENTRIES: &str = "entries";
-/// A new result is set against this many earlier ones.
-const REMEMBERED: usize = 5;
 
 words! {
     /// What later comparisons make of an entry.
@@ -76,7 +74,7 @@ impl History {
             let number = found.file_name().to_str().and_then(|name| name.parse().ok());
             if let Some((number, entry)) = number.zip(Folder::holding(&found.path(), ENTRY_FORMAT))
             {
-                entries.insert(number, Folder::open(&entry, ENTRY_FORMAT)?.index()?);
+                entries.insert(number, Entry::read(&Folder::open(&entry, ENTRY_FORMAT)?)?);
             }
         }
         Ok(History { path: path.to_owned(), entries })
@@ -101,36 +99,22 @@ impl History {
             .replace(&entry, &vec![pack(subjects)?])
     }
 
-    /// For each of these models, its latest results from the same host and threads, if it has any.
-    pub fn reference_for(&self, subjects: &[Subject]) -> Result<Vec<Subject>> {
-        let conditions =
-            subjects.iter().filter_map(|s| Some((&s.name, s.digests.last()?.measured.as_ref()?)));
-        let mut wanted: HashMap<_, _> =
-            conditions.map(|(name, like)| (name, (like, REMEMBERED))).collect();
-        let mut found = BTreeMap::<String, Vec<Digest>>::new();
-        for (&number, entry) in
-            self.entries.iter().rev().filter(|(_, e)| e.standing != Standing::Rejected)
-        {
-            let mut names = std::collections::HashSet::new();
-            for model in &entry.models {
-                if let Some((like, left @ 1..)) = wanted.get_mut(&model.name)
-                    && model.conditions.runs_like(like)
-                {
-                    *left = if entry.standing == Standing::Accepted { 0 } else { *left - 1 };
-                    names.insert(&model.name);
-                }
-            }
-            if !names.is_empty() {
-                let stored = unpack(&Folder::open(&self.entry_folder(number), ENTRY_FORMAT)?)?;
-                for subject in stored.into_iter().filter(|subject| names.contains(&subject.name)) {
-                    found.entry(subject.name).or_default().splice(..0, subject.digests);
-                }
+    fn subjects(&self, number: u64) -> Result<Vec<Subject>> {
+        unpack(&Folder::open(&self.entry_folder(number), ENTRY_FORMAT)?)
+    }
+}
+
+impl Entry {
+    fn read(folder: &Folder) -> Result<Entry> {
+        let mut entry: Entry = folder.index()?;
+        if folder.version()? == 1 {
+            let paths = Paths::here();
+            for model in &mut entry.models {
+                model.name = paths.path(&model.name);
+                model.conditions.migrate();
             }
         }
-        Ok(found
-            .into_iter()
-            .map(|(name, digests)| Subject { name, digests, failure: None })
-            .collect())
+        Ok(entry)
     }
 }
 
@@ -138,14 +122,20 @@ impl Figures {
     fn of(subject: &Subject) -> Option<Figures> {
         let digest = subject.digests.last()?;
         let last = digest.measured.as_ref()?;
-        let typical = |times: fn(&Measured) -> &Vec<f64>| {
-            let all = subject.digests.iter().filter_map(|digest| digest.measured.as_ref());
-            Sorted::of(all.flat_map(times).copied()).median()
+        let all: Vec<_> = subject.digests.iter().filter_map(|d| d.measured.as_ref()).collect();
+        let quiet = quieter_half(&Vec::from_iter(all.iter().map(|m| m.latency_ms.ms)), 0);
+        let typical = |times: fn(&Measured) -> Option<&Times>| {
+            mean(quiet.iter().filter_map(|&process| Some(times(all[process as usize])?.ms)))
         };
         let times = [
-            (Metric::Time, typical(|measured| &measured.latency_ms)),
-            (Metric::FusedTime, typical(|measured| &measured.fused_ms)),
+            (Metric::RuntimeTime, typical(|measured| Some(&measured.runtime.as_ref()?.latency_ms))),
+            (Metric::Time, typical(|measured| Some(&measured.latency_ms))),
+            (Metric::FusedTime, typical(|measured| Some(&measured.fused_ms))),
         ];
+        let times = times.into_iter().filter_map(|(metric, ms)| Some((metric, ms?)));
+        let is_counted = digest.ops.iter().any(|op| op.transcendentals.is_some());
+        let transcendentals =
+            is_counted.then(|| (Metric::Transcendentals, digest.total(|op| op.transcendentals)));
         let counts = [
             (Metric::Ops, digest.total(|op| Some(op.count))),
             (Metric::Macs, digest.total(|op| op.macs)),
@@ -155,12 +145,15 @@ impl Figures {
             (Metric::FusedPeakBytes, last.fused_peak_bytes),
             (Metric::Kernels, digest.kernels),
         ];
+        let counts = counts.into_iter().chain(transcendentals);
         let [latency_ms, fused_ms, calibration_ms] = Default::default();
+        let runtime =
+            last.runtime.clone().map(|r| RuntimeTimes { latency_ms: Times::default(), ..r });
         Some(Figures {
             name: subject.name.clone(),
-            conditions: Measured { latency_ms, fused_ms, calibration_ms, ..last.clone() },
-            calibration_ms: typical(|measured| &measured.calibration_ms),
-            values: times.into_iter().chain(counts.map(|(m, count)| (m, count as f64))).collect(),
+            conditions: Measured { latency_ms, fused_ms, calibration_ms, runtime, ..last.clone() },
+            calibration_ms: typical(|measured| Some(&measured.calibration_ms))?,
+            values: times.chain(counts.map(|(metric, count)| (metric, count as f64))).collect(),
         })
     }
 }

@@ -115,8 +115,15 @@ impl History {
             for model in &entry.models {
                 let (host, threads) = (&model.conditions.host, model.conditions.threads);
                 let threads = counted(threads.into(), "thread");
-                let place =
-                    format!("{}, {threads}, {}, {}", host.name, host.instruction_set, host.cpu);
+                let runtime = model.conditions.runtime.as_ref();
+                let runtime = runtime.map(|runtime| format!(", in {}", runtime.name.product()));
+                let place = format!(
+                    "host {}, {threads}, {}, {}{}",
+                    host.name,
+                    host.instruction_set,
+                    host.cpu,
+                    runtime.unwrap_or_default()
+                );
                 lines
                     .entry(&model.name)
                     .or_default()
@@ -157,10 +164,10 @@ impl History {
 
 impl Series {
     fn new(name: &str, metric: Metric, figures: &[(usize, &Figures)]) -> Option<Series> {
-        let point = |(position, figures): &(usize, &Figures)| {
-            Some((*position, *figures.values.get(&metric)?))
-        };
-        let points: Vec<_> = figures.iter().map(point).collect::<Option<_>>()?;
+        let figures: Vec<_> =
+            figures.iter().filter(|(_, f)| f.values.contains_key(&metric)).collect();
+        figures.first()?;
+        let points: Vec<_> = figures.iter().map(|(at, f)| (*at, f.values[&metric])).collect();
         let values: Vec<_> = points.iter().map(|point| point.1).collect();
         let calibration: Vec<_> =
             figures.iter().map(|(_, figures)| figures.calibration_ms).collect();

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::analysis::flame::Stacking;
 use crate::analysis::roofline::rate;
 use crate::report::Report;
-use crate::run::Op;
+use crate::run::{Op, Whose};
 use crate::text::shorten;
 use crate::{Error, Result};
 
@@ -46,15 +46,25 @@ pub(super) fn packed(report: &Report) -> Result<String> {
         ("bound", text(&|op| run.roof(op).map(|roof| roof.bound.to_string()).unwrap_or_default())),
         ("calls", run.ops.iter().map(|op| op.calls).collect()),
         ("time", number(&|op| Some(op.time_ms))),
-        ("spread", number(&|op| Some(op.spread_ms))),
+        ("spread", number(&|op| op.spread_ms)),
+        ("runtime", number(&|op| op.runtime_ms)),
+        ("fused", number(&|op| op.fused_ms)),
+        ("least", number(&|op| op.least_ms)),
         ("gflops", number(&|op| rate(op.flops, op.time_ms))),
         ("gbs", number(&|op| rate(op.bytes(), op.time_ms))),
         ("lost", number(&|op| Some(run.roof(op)?.lost_ms))),
     ]);
-    let [scope, source] = [Stacking::Scope, Stacking::Source]
-        .map(|stacking| report.flame(stacking).map(|flame| flame.root));
-    let data =
-        Value::from_iter([("ops", ops), ("flames", json!({ "scope": scope, "source": source }))]);
+    let flames = |whose| {
+        let [scope, source] = [Stacking::Scope, Stacking::Source]
+            .map(|stacking| report.flame(stacking, whose).map(|flame| flame.root));
+        json!({ "scope": scope, "source": source })
+    };
+    let runtime = run.summary.runtime.as_ref().map(|runtime| runtime.name.product());
+    let data = Value::from_iter([
+        ("ops", ops),
+        ("flames", json!({ "ours": flames(Whose::Ours), "runtime": flames(Whose::Runtime) })),
+        ("runtime", runtime.into()),
+    ]);
 
     let mut gzip = GzEncoder::new(Vec::new(), Compression::new(3));
     let written = gzip.write_all(&serde_json::to_vec(&data)?).and_then(|()| gzip.finish());

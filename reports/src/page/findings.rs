@@ -5,9 +5,9 @@ use maud::{Markup, html};
 use crate::Result;
 use crate::chart::site;
 use crate::report::Report;
-use crate::run::{Blocked, Finding, Op, ratio};
+use crate::run::{Blocked, Finding, Note, Op};
 use crate::table::{Column, Table};
-use crate::text::{bytes, counted, duration, interval, percent, printable, shorten};
+use crate::text::{bytes, counted, duration, printable, shorten};
 
 /// These bound the page, whatever the model. The Parquet files hold everything.
 const MOST_FINDINGS: usize = 60;
@@ -27,7 +27,7 @@ impl Report<'_> {
             } @else {
                 (self.fusion_chart().html()?)
                 h3 { "Rewrites made" }
-                p.muted { (self.run.gain_sentence()) }
+                @if let Some(text) = self.run.gain_sentence().or(self.run.doubt().map(Note::to_string)) { p.muted { (printable(&text)) } }
             }
             @for (rank, found) in findings.iter().enumerate().take(MOST_FINDINGS) { (self.finding(rank, found)?) }
             (left_out(findings.len(), "findings.parquet"))
@@ -47,7 +47,7 @@ impl Report<'_> {
                 dt { "Rewrite" } dd { (printable(&found.rule)) }
                 dt { "Time" } dd { (duration(found.before_ms)) " as written, " (duration(found.after_ms)) " fused" }
                 dt { "Saving" }
-                dd { (interval(found.saved_ms, found.low_ms, found.high_ms)) ", " (percent(ratio(found.saved_ms, run.summary.latency_ms))) " of the run" }
+                dd { (run.saving(found)) @if run.doubt().is_none() { ", " (run.share(found.saved_ms)) " of the time" } }
                 @if let Some(avoided @ 1..) = found.bytes_avoided { dt { "Traffic" } dd { (bytes(avoided)) " less read and written" } }
                 @if let Some(baseline) = baseline { dt { "Your runtime" } dd { (printable(&baseline)) } }
             }
@@ -57,7 +57,7 @@ impl Report<'_> {
                 summary {
                     span.title { (printable(&run.finding_title(found))) }
                     span.muted { (counted(found.sites.len() as u64, "site")) }
-                    span.outcome.(found.verdict.word()) { (found.outcome()) }
+                    span.outcome.(run.verdict(found).word()) { (run.outcome(found)) }
                 }
                 (self.evidence(facts, &found.sites, &[], &found.excerpt)?)
             }
@@ -103,14 +103,14 @@ impl Report<'_> {
             Column::number("IR line").optional(),
             Column::number("As written"),
         ]);
-        for (index, site) in sites.iter().take(MOST_SITES).map(ops).enumerate() {
-            if let Some(slowest) = site.iter().min_by(|a, b| b.time_ms.total_cmp(&a.time_ms)) {
+        for (index, site) in sites.iter().take(MOST_SITES).enumerate() {
+            if let Some(slowest) = ops(site).iter().min_by(|a, b| b.time_ms.total_cmp(&a.time_ms)) {
                 table.row([
                     slowest.label(),
                     slowest.source().map(|frame| frame.short()).unwrap_or_default(),
                     culprit(index).map(Op::label).unwrap_or_default(),
                     slowest.line.map(|line| line.to_string()).unwrap_or_default(),
-                    duration(site.iter().map(|op| op.time_ms).sum()),
+                    duration(self.run.site_ms(site)),
                 ]);
             }
         }

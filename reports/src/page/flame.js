@@ -70,16 +70,21 @@ function flameGraph(graph, status, trees) {
     boxes.get(targets[event.key])?.focus();
   }
 
-  const switches = document.querySelectorAll("[data-stacking]");
-  function show(stacking) {
-    switches.forEach((button) => (button.ariaPressed = button.dataset.stacking === stacking));
-    root = trees[stacking];
+  // Each switch sets one choice: whose time is shown, or what it is stacked by.
+  const chosen = { whose: trees.runtime.scope ? "runtime" : "ours", stacking: "scope" };
+  const switches = document.querySelectorAll("[data-whose], [data-stacking]");
+  function show(choice) {
+    Object.assign(chosen, choice);
+    for (const button of switches) {
+      button.ariaPressed = Object.entries(button.dataset).every(([key, value]) => chosen[key] === value);
+    }
+    root = trees[chosen.whose][chosen.stacking] ?? trees[chosen.whose].scope;
     adopt(root, null);
     zoom(root, false);
   }
-  switches.forEach((button) => (button.onclick = () => show(button.dataset.stacking)));
+  switches.forEach((button) => (button.onclick = () => show(button.dataset)));
   addEventListener("resize", () => zoom(zoomed, graph.contains(document.activeElement)));
-  show("scope");
+  show({});
 }
 
-if (data.flames.scope) flameGraph(byId("flame-graph"), byId("flame-status"), data.flames);
+if (byId("flame-graph")) flameGraph(byId("flame-graph"), byId("flame-status"), data.flames);

@@ -1,14 +1,17 @@
 
 // The op table: sorted and filtered as indices, with only a page of rows in the document.
 
-function opTable(table, ops) {
+function opTable(table, ops, runtime) {
   const PAGE = 25;
   const text = (column, id) => ops[column].values[ops[column].indices[id]];
   const allMs = ops.time.reduce((sum, ms) => sum + ms, 0);
   const columns = [
     { title: "Op", key: "name", style: "name", below: "source" },
-    { title: "Time", key: "time", format: duration },
+    { title: runtime, key: "runtime", format: duration },
+    { title: "As written", key: "time", format: duration },
     { title: "Spread", key: "spread", format: duration },
+    { title: "Fused", key: "fused", format: duration },
+    { title: "Least", key: "least", format: duration },
     { title: "Type", key: "type", style: "name type", below: "remark" },
     { title: "Shapes", key: "shapes", style: "name shapes" },
     { title: "Calls", key: "calls", format: (calls) => calls.toLocaleString("en") },
@@ -16,7 +19,7 @@ function opTable(table, ops) {
     { title: "GB/s", key: "gbs", format: significant },
     { title: "Bound", key: "bound", style: "words" },
     { title: "Lost", key: "lost", format: duration },
-  ].filter(({ key }) => key !== "calls" || ops.calls.some((calls) => calls > 1));
+  ].filter(({ key, format }) => !format || ops[key].some((value) => value !== null && (key !== "calls" || value > 1)));
   const styleOf = (column) => column.style ?? "number";
   const order = ops.time.map((_, id) => id);
   let sorting, descending, matches, shown;
@@ -50,7 +53,7 @@ function opTable(table, ops) {
     }
     const ms = matches.reduce((sum, id) => sum + ops.time[id], 0);
     byId("ops-status").textContent =
-      `${counted(matches.length, "op")}, ${duration(ms)}, ${percent(ms / allMs)} of the time`;
+      `${counted(matches.length, "op")}, ${duration(ms)}, ${percent(ms / allMs)} of the time as written`;
     table.tBodies[0].replaceChildren();
     shown = 0;
     showMore(PAGE);
@@ -78,7 +81,7 @@ function opTable(table, ops) {
   table.tHead.append(element("tr", "", ...columns.map((column) => column.header)));
   byId("ops-filter").oninput = filter;
   byId("ops-more").onclick = () => showMore(Math.min(shown * 3, 1000));
-  sortBy(columns.find(({ key }) => key === "time"));
+  sortBy(columns.find(({ format }) => format) ?? columns[0]);
 }
 
-opTable(byId("ops-table"), data.ops);
+opTable(byId("ops-table"), data.ops, data.runtime);

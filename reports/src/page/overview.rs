@@ -12,6 +12,11 @@ impl Report<'_> {
     pub fn page(&self) -> Result<String> {
         let run = self.run;
         let sections = [
+            (
+                "runtime",
+                run.summary.runtime.as_ref().map_or("", |runtime| runtime.name.product()),
+                self.runtime_section()?,
+            ),
             ("time", "Time", Some(self.time_section()?)),
             ("flame", "Flame graph", self.flame_section()?),
             ("fusion", "Fusion", Some(self.fusion_section()?)),
@@ -51,14 +56,29 @@ impl Report<'_> {
         let [fused, constant] = [summary.fused_peak_bytes, summary.constant_bytes].map(bytes);
         let memory = format!("{fused} fused; {constant} of weights and inputs on top");
         let insights = run.insights(&self.roofline);
+        let [written, fused, peak] =
+            [duration(summary.latency_ms), duration(summary.fused_ms), bytes(summary.peak_bytes)]
+                .map(|figure| figure + run.partial_time());
+        let traffic = format!("{} read and written", bytes(run.total(Op::bytes)));
         html! {
             dl.tiles {
-                (tile("As written", &duration(summary.latency_ms), &counted(run.ops.len() as u64, "op")))
-                (tile("Fused", &duration(summary.fused_ms), &run.fused_change()))
-                (tile("Peak memory", &bytes(summary.peak_bytes), &memory))
-                (tile("Work", &work, &format!("{} read and written", bytes(run.total(Op::bytes)))))
+                @if let Some(runtime) = &summary.runtime {
+                    @let remark = if runtime.traced { "in the trace, with its profiler on" } else { "with its profiler off" };
+                    (tile(&runtime.title(), &duration(runtime.latency_ms), remark))
+                    (tile("opscope's kernels", &fused, &format!("fused, on this machine; {written} op by op")))
+                    @if let Some(ms) = run.least_ms() {
+                        (tile("The least possible", &(duration(ms) + run.partial_time()), "estimated from this machine's limits"))
+                    }
+                } @else {
+                    (tile("As written", &written, &counted(run.ops.len() as u64, "op")))
+                    (tile("Fused", &fused, &run.fused_change()))
+                    (tile("Peak memory", &peak, &memory))
+                }
+                (tile("Work", &(work + run.partial_cost()), &traffic))
             }
-            @if let Some(text) = run.hot_spot(&self.by_type) {
+            @if let Some(text) = run.layer_sentence(&self.layers) {
+                p.lead { (run.runtime_sentence().unwrap_or_default()) " " (text) " " a href="#runtime" { "See the layers" } }
+            } @else if let Some(text) = run.hot_spot(&self.by_type) {
                 p.lead { (text) " " a href="#flame" { "See where" } }
             }
             div.first {
@@ -73,7 +93,11 @@ impl Report<'_> {
                     h2.small { "Keep in mind" }
                     ul.notes {
                         @for note in run.notes() { li.caveat[!note.is_hint()] { (printable(&note.to_string())) } }
-                        li { "Times are from opscope's own kernels; your runtime's will differ." }
+                        @if summary.runtime.is_some() {
+                            li { "Savings are measured on opscope's kernels, not in your runtime." }
+                        } @else {
+                            li { "Times are from opscope's own kernels. Your runtime's will differ; --runtime measures them." }
+                        }
                         li { (run.method_line()) }
                     }
                 }

@@ -12,16 +12,39 @@ use crate::table::{Column, Table};
 use crate::text::{bytes, duration, integer, percent, printable, significant};
 
 const ROWS: usize = 10;
+const LAYER_ROWS: usize = 25;
 const PATH_ROWS: usize = 200;
 
 impl Report<'_> {
+    pub(super) fn runtime_section(&self) -> Result<Option<Markup>> {
+        let Some(types) = self.layers_chart("Time by op type", &self.layer_types) else {
+            return Ok(None);
+        };
+        let run = self.run;
+        Ok(Some(html! {
+            p.muted {
+                "A layer is the ops that opscope runs as one kernel, such as a convolution with its bias and activation. "
+                @if !run.is_traced() {
+                    "\"Least\" is an estimate: its arithmetic at this machine's top speed, or its bytes at the memory's, and no more than opscope took. "
+                    "\"Could gain\" is the runtime's time less opscope's. "
+                }
+                "A name in brackets is a kernel of the runtime's that stands for no op of the model. "
+                (run.runtime_method_line(&self.layers).unwrap_or_default())
+            }
+            (types.html()?)
+            (run.layers_table(GroupBy::Type, &self.layer_types, LAYER_ROWS).html())
+            @if let Some(chart) = self.layers_chart("Time by layer", &self.layers) { (chart.html()?) }
+            (run.layers_table(GroupBy::Op, &self.layers, LAYER_ROWS).html())
+        }))
+    }
+
     pub(super) fn time_section(&self) -> Result<Markup> {
         self.cost_chart().html()
     }
 
     pub(super) fn flame_section(&self) -> Result<Option<Markup>> {
         let run = self.run;
-        let Some(flame) = self.flame(Stacking::Scope) else { return Ok(None) };
+        let Some(flame) = self.flame(Stacking::Scope, run.headline()) else { return Ok(None) };
         let has_source = run.ops.iter().any(|op| op.time_ms > 0.0 && !op.stack.is_empty());
         let by = match has_source {
             true => GroupBy::Source,
@@ -31,6 +54,12 @@ impl Report<'_> {
         Ok(Some(html! {
             p.muted { "Width is time; colour is the op type that takes most of it. Choose a box to zoom in, and one above it, or Escape, to zoom out." }
             div.controls {
+                @if let Some(runtime) = run.summary.runtime.as_ref().filter(|_| run.has_runtime_steps()) {
+                    div.switch role="group" aria-label="Whose time" {
+                        button data-whose="runtime" aria-pressed="true" { (runtime.name.product()) }
+                        button data-whose="ours" aria-pressed="false" { "opscope, as written" }
+                    }
+                }
                 @if has_source {
                     div.switch role="group" aria-label="Stack by" {
                         button data-stacking="scope" aria-pressed="true" { "Name scope" }
@@ -44,8 +73,12 @@ impl Report<'_> {
             div #flame-graph role="group" aria-label="Flame graph; the arrow keys move between boxes" {}
             p #flame-status .muted aria-live="polite" {}
             noscript { p { "This needs JavaScript; scope.png, beside this page, shows the same." } }
-            h3 { "Slowest by " (by) }
-            (run.groups_table(by, &run.grouped(by)?, ROWS).html())
+            h3 { "Time by " (by) }
+            @if run.has_runtime_steps() {
+                (run.layers_table(by, &run.layers(by)?, ROWS).html())
+            } @else {
+                (run.groups_table(by, &run.grouped(by)?, ROWS).html())
+            }
         }))
     }
 
@@ -205,12 +238,12 @@ impl Report<'_> {
             (
                 "Host",
                 format!(
-                    "{}: {}, {} cores, {}, {}",
-                    host.name,
+                    "{}, {} cores, {}, {} (host {})",
                     host.cpu,
                     host.cores,
                     bytes(host.memory_bytes),
-                    host.os
+                    host.os,
+                    host.name
                 ),
             ),
             ("Threads", format!("{}, with {}", summary.threads, host.instruction_set)),
@@ -223,7 +256,7 @@ impl Report<'_> {
                 dt { "Command" } dd { code { (printable(&command.join(" "))) } }
                 dt { "Plans" } dd { "As written, each op of the model runs by itself. The fused plan joins and simplifies ops, with the same kernels." }
                 dt { "Work" } dd { "A MAC is one multiply-add of a contraction or convolution, by the textbook formula, and counts as two FLOPs. Other arithmetic adds FLOPs but no MACs. A GB is 10⁹ bytes." }
-                dt { "Times" } dd { "An op's time is the median, over the instrumented runs, of all its calls in a run, scaled so that the ops add up. Its spread is the interquartile range." }
+                dt { "Times" } dd { "An op's time is that of all its calls in a run. Its spread is the interquartile range over the runs. The time of a kernel that joins several ops counts for the one with the most arithmetic." }
             }
         }
     }

@@ -3,13 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use polars::prelude::{DataFrame, PolarsResult, col};
+
 use crate::frame::{Row, from_parquet, to_parquet};
 use crate::report::{CHARTS, Report};
-use crate::run::Run;
+use crate::run::variant::AS_WRITTEN;
+use crate::run::{Op, Run, Sample, Step, version1};
 use crate::store::{Files, Folder, Format};
 use crate::{Error, Export, Result};
 
-pub(crate) const FORMAT: Format = Format { index: "run.json", version: 1 };
+pub(crate) const FORMAT: Format = Format { index: "run.json", version: 2 };
 const REPORT: &str = "report.html";
 
 impl Run {
@@ -48,11 +51,24 @@ impl Run {
         let is_member = path.is_file() && (path.ends_with(FORMAT.index) || path.ends_with(REPORT));
         let folder =
             Folder::open(&if is_member { path.with_file_name(".") } else { path.into() }, FORMAT)?;
-        let run = Run {
+        let is_version1 = folder.version()? == 1;
+        let (ops, samples, steps) = match is_version1 {
+            true => (
+                read_as(&folder, "ops", |frame| Op::from_frame(&version1::ops(frame)?))?,
+                read_as(&folder, "samples", version1::samples)?,
+                read_as(&folder, "op_samples", version1::steps)?,
+            ),
+            false => (
+                read(&folder, "ops")?,
+                read::<Sample>(&folder, "samples")?,
+                read_as(&folder, "steps", |frame| Step::from_frame(&frame))?,
+            ),
+        };
+        let mut run = Run {
             summary: folder.index()?,
-            ops: read(&folder, "ops")?,
-            samples: read(&folder, "samples")?,
-            op_samples: read(&folder, "op_samples")?,
+            ops,
+            samples,
+            steps,
             findings: read(&folder, "findings")?,
             blocked: read(&folder, "blocked")?,
             memory: read(&folder, "memory")?,
@@ -65,14 +81,20 @@ impl Run {
                 "its rows are not in the order of their ids",
             ));
         }
+        if is_version1 {
+            version1::finish(&mut run);
+        }
         Ok(run)
     }
 
     fn tables(&self) -> Result<Files> {
+        let op_samples = (self.by_op(AS_WRITTEN)?.group_by_stable([col("key").alias("op_id")]))
+            .agg([col("time_ms").alias("times_ms")]);
         let frames = [
             ("ops", self.ops_frame()?),
-            ("samples", Row::to_frame(&self.samples)?),
-            ("op_samples", Row::to_frame(&self.op_samples)?),
+            ("samples", self.samples_frame()?),
+            ("steps", self.steps_frame()?),
+            ("op_samples", op_samples.collect()?),
             ("findings", Row::to_frame(&self.findings)?),
             ("blocked", Row::to_frame(&self.blocked)?),
             ("memory", Row::to_frame(&self.memory)?),
@@ -87,7 +109,15 @@ impl Run {
 }
 
 fn read<R: Row>(folder: &Folder, table: &str) -> Result<Vec<R>> {
+    read_as(folder, table, |frame| R::from_frame(&frame))
+}
+
+fn read_as<T>(
+    folder: &Folder,
+    table: &str,
+    rows: impl FnOnce(DataFrame) -> PolarsResult<T>,
+) -> Result<T> {
     let name = format!("{table}.parquet");
-    let rows = from_parquet(folder.read(&name)?).and_then(|frame| R::from_frame(&frame));
+    let rows = from_parquet(folder.read(&name)?).and_then(rows);
     rows.map_err(|cause| Error::damaged(&folder.locate(&name), cause))
 }

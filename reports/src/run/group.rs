@@ -31,7 +31,7 @@ row! {
 }
 
 impl GroupBy {
-    fn keys(self, op: &Op) -> (String, String) {
+    pub(crate) fn keys(self, op: &Op) -> (String, String) {
         match self {
             GroupBy::Type => (op.op.clone(), String::new()),
             GroupBy::Op => (op.label(), op.op.clone()),
@@ -57,12 +57,6 @@ impl Run {
         let mut groups = Group::to_frame(&self.ops.iter().map(alone).collect::<Vec<_>>())?.lazy();
         // Ops may share a name, and stay apart all the same.
         if by != GroupBy::Op {
-            let known_sum = |name: &'static str| {
-                when(col(name).count().gt(lit(0)))
-                    .then(col(name).sum())
-                    .otherwise(lit(NULL))
-                    .alias(name)
-            };
             let sums = ["count", "calls", "time_ms"].map(|name| col(name).sum());
             let costs = ["macs", "flops", "bytes"].map(known_sum);
             groups =
@@ -72,4 +66,9 @@ impl Run {
             SortMultipleOptions::new().with_order_descending(true).with_maintain_order(true);
         Ok(Group::from_frame(&groups.sort(["time_ms", "count"], order).collect()?)?)
     }
+}
+
+/// The sum of the values that are known, and null if none is.
+pub(crate) fn known_sum(name: &str) -> Expr {
+    when(col(name).count().gt(lit(0))).then(col(name).sum()).otherwise(lit(NULL)).alias(name)
 }

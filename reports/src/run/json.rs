@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::Result;
+use crate::run::variant::AS_WRITTEN;
 use crate::run::{GroupBy, Note, Op, Run};
 
 const MISJUDGED: usize = 10;
@@ -28,11 +29,19 @@ impl Run {
 
         let mut object = serde_json::to_value(&self.summary)?;
         object["notes"] = self.notes().iter().map(with_message).collect::<Result<_>>()?;
-        object["runs"] = self.times_ms(crate::Timing::AsWritten).len().into();
+        object["runs"] = self.runs(AS_WRITTEN, false).count().into();
         object["macs"] = self.total(|op| op.macs).into();
         object["flops"] = self.total(|op| op.flops).into();
         object["bytes"] = self.total(Op::bytes).into();
+        object["transcendentals"] = self.total(|op| op.transcendentals).into();
+        object["partial"] =
+            json!({ "times": self.has_skipped_ops(), "costs": self.uncosted_ops() > 0 });
+        object["least_ms"] = self.least_ms().into();
         object["by_type"] = by_type.collect();
+        if self.summary.runtime.is_some() {
+            object["runtime"]["by_type"] = self.runtime_by_type()?;
+            object["runtime"]["layers"] = serde_json::to_value(self.layers(GroupBy::Op)?)?;
+        }
         object["gain"] = serde_json::to_value(self.gain())?;
         object["fusions"] = fusions.collect::<Result<_>>()?;
         object["blocked"] = blocked.collect::<Result<_>>()?;
@@ -56,6 +65,17 @@ impl Run {
             object["padding_ms"] = self.padding().1.into();
         }
         Ok(object)
+    }
+
+    /// Kernels that are tied to no op have rows of their own.
+    fn runtime_by_type(&self) -> Result<Value> {
+        let mut times = indexmap::IndexMap::<String, f64>::from_iter(self.untied()?);
+        for (op, ms) in self.ops.iter().filter_map(|op| Some((op, op.runtime_ms?))) {
+            *times.entry(op.op.clone()).or_default() += ms;
+        }
+        times.retain(|_, ms| *ms > 0.0);
+        times.sort_by(|_, a, _, b| b.total_cmp(a));
+        Ok(times.into_iter().map(|(op, ms)| json!({ "op": op, "time_ms": ms })).collect())
     }
 
     /// `sites` becomes their number, and `site_names` the name of the first op of each.

@@ -2,9 +2,12 @@
 
 use crate::analysis::audit::Audit;
 use crate::analysis::roofline::rate;
-use crate::run::{Finding, FindingKind, Group, GroupBy, Run, Timing, Verdict, ratio};
+use crate::run::variant::AS_WRITTEN;
+use crate::run::{Estimator, Finding, FindingKind, Group, GroupBy, Note, Run, Verdict, ratio};
 use crate::table::{Column, Table};
 use crate::text::{bytes, counted, duration, integer, interval, percent, scaled, significant};
+
+const NOT_MEASURED: &str = "not measured";
 
 /// The first `top` groups, and the others as one.
 pub(crate) fn with_rest(groups: &[Group], top: usize) -> Vec<Group> {
@@ -35,13 +38,18 @@ impl Run {
         parts.into_iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join(" · ")
     }
 
-    /// Such as `26% less time`.
+    /// Such as `1.26 times as fast`.
     pub(crate) fn fused_change(&self) -> String {
-        let share = ratio(self.gain().measured_ms, self.summary.latency_ms);
-        match share {
+        match self.doubt() {
             _ if self.findings.is_empty() => "nothing to fuse".into(),
-            0.0.. => format!("{} less time", percent(share)),
-            _ => format!("{} more time", percent(-share)),
+            Some(Note::PlansDisagree { .. }) => "with other results".into(),
+            Some(_) => format!("gain {NOT_MEASURED}"),
+            None => {
+                format!(
+                    "{:.2} times as fast",
+                    ratio(self.summary.latency_ms, self.summary.fused_ms)
+                )
+            }
         }
     }
 
@@ -49,7 +57,7 @@ impl Run {
         let summary = &self.summary;
         let flops = Some(self.total(|op| op.flops));
         let mut table = Table::new([
-            Column::words("Plan"),
+            Column::words("opscope's plan"),
             Column::number("Latency"),
             Column::number("Peak memory"),
             Column::number("GFLOP/s").optional(),
@@ -61,26 +69,35 @@ impl Run {
                 "as written",
                 summary.latency_ms,
                 summary.peak_bytes,
-                macs.map(|macs| scaled(macs, "MAC")),
+                macs.map(|macs| scaled(macs, "MAC") + self.partial_cost()),
             ),
             ("fused", summary.fused_ms, summary.fused_peak_bytes, Some(self.fused_change())),
         ];
         for (plan, ms, peak, remark) in plans {
             let speed = rate(flops, ms).map(significant).unwrap_or_default();
-            table.row([plan.into(), duration(ms), bytes(peak), speed, remark.unwrap_or_default()]);
+            let [time, peak] = [duration(ms), bytes(peak)].map(|text| text + self.partial_time());
+            table.row([plan.into(), time, peak, speed, remark.unwrap_or_default()]);
         }
         table
     }
 
-    /// What the measurement itself cost, and what it could not explain.
+    /// How the times were taken, and how the ops add up to a run.
     pub(crate) fn method_line(&self) -> String {
-        let (summary, overhead) = (&self.summary, self.overhead());
+        let summary = &self.summary;
+        let runs = self.runs(AS_WRITTEN, false).count() as u64;
+        let kept = self.runs(AS_WRITTEN, false).filter(|run| run.kept).count();
+        let taken = match summary.estimator {
+            _ if runs == 1 => "One run".into(),
+            Estimator::QuietMean => {
+                format!("Means of the {kept} quietest of {}", counted(runs, "run"))
+            }
+            Estimator::Median => format!("Medians of {}", counted(runs, "run")),
+        };
+        let [setup, instrumented, ops] =
+            [summary.setup_ms, summary.instrumented_ms, self.op_time_ms()].map(duration);
         format!(
-            "Median of {}; set-up {}, instrumentation {:+.1}%, unattributed {}.",
-            counted(self.times_ms(Timing::AsWritten).len() as u64, "run"),
-            duration(summary.setup_ms),
-            overhead * 100.0,
-            percent(ratio(summary.unattributed_ms, summary.instrumented_ms)),
+            "{taken}; set-up {setup}. With a clock on each op a run as written takes {instrumented}. \
+             Shares are of the {ops} in its ops."
         )
     }
 
@@ -125,27 +142,48 @@ impl Run {
     }
 
     pub(crate) fn findings_table(&self, top: usize) -> Table {
-        let baseline = self.summary.baseline;
+        let certainty = if self.has_runtime_steps() { "seen" } else { "estimated" };
+        let baseline = self.summary.baseline.product().map(|_| self.summary.baseline);
+        let baseline = baseline.map(|runtime| format!("In {runtime} ({certainty})"));
+        let has_baseline = baseline.is_some();
         let mut table = Table::new([
             Column::name("Rewrite"),
             Column::number("Sites"),
             Column::number("Saves (95% interval)"),
-            Column::number("Of run"),
-            Column::words(&format!("In {baseline}")).optional(),
+            Column::number("Share"),
+            Column::words(&baseline.unwrap_or_default()).optional(),
         ]);
         for found in self.ranked_findings().into_iter().take(top) {
             table.row([
                 self.finding_title(found),
                 integer(found.sites.len() as u64),
-                interval(found.saved_ms, found.low_ms, found.high_ms),
-                match found.verdict {
-                    Verdict::Saves => percent(ratio(found.saved_ms, self.summary.latency_ms)),
-                    Verdict::Noise | Verdict::Loses => found.verdict.to_string(),
+                self.saving(found),
+                match self.verdict(found) {
+                    Verdict::Saves => self.share(found.saved_ms),
+                    Verdict::Unmeasured => String::new(),
+                    verdict => verdict.to_string(),
                 },
-                baseline.product().map(|_| found.in_baseline.to_string()).unwrap_or_default(),
+                if has_baseline { found.in_baseline.to_string() } else { String::new() },
             ]);
         }
         table
+    }
+
+    /// Such as `2.10 ms (1.90 to 2.30)`.
+    pub(crate) fn saving(&self, found: &Finding) -> String {
+        match found.low_ms.zip(found.high_ms).filter(|_| self.doubt().is_none()) {
+            Some((low, high)) => interval(found.saved_ms, low, high),
+            None => NOT_MEASURED.into(),
+        }
+    }
+
+    pub(crate) fn outcome(&self, found: &Finding) -> String {
+        match self.verdict(found) {
+            Verdict::Saves => format!("saves {}", duration(found.saved_ms)),
+            Verdict::Noise => "within noise".into(),
+            Verdict::Loses => format!("loses {}", duration(-found.saved_ms)),
+            Verdict::Unmeasured => NOT_MEASURED.into(),
+        }
     }
 
     pub(crate) fn blocked_table(&self, top: usize) -> Table {
@@ -182,16 +220,6 @@ impl Run {
         Some(format!(
             "Batches run: {batches}. Padding is {share} of their rows, and costs about {lost}."
         ))
-    }
-}
-
-impl Finding {
-    pub(crate) fn outcome(&self) -> String {
-        match self.verdict {
-            Verdict::Saves => format!("saves {}", duration(self.saved_ms)),
-            Verdict::Noise => "within noise".into(),
-            Verdict::Loses => format!("loses {}", duration(-self.saved_ms)),
-        }
     }
 }
 

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::{counted, listed, percent};
+use crate::run::Runtime;
+use crate::text::{counted, duration, listed, percent};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -26,6 +27,22 @@ pub enum Note {
     /// Too few timed runs for intervals.
     FewRuns {
         runs: u32,
+    },
+    /// The ops of a plan add up to `ops_ms`, too far from its run without instrumentation.
+    Unreconciled {
+        ops_ms: f64,
+        run_ms: f64,
+    },
+    /// Follows from the summary. `share` is what the runtime's profiler adds to a run.
+    RuntimeOverhead {
+        runtime: Runtime,
+        share: f64,
+    },
+    /// The runtime's results are not opscope's. `difference` is relative to their size.
+    RuntimeDisagrees {
+        runtime: Runtime,
+        output: String,
+        difference: Option<f64>,
     },
     NonFinite {
         outputs: Vec<String>,
@@ -97,9 +114,31 @@ impl fmt::Display for Note {
             ),
             Note::FewRuns { runs } => write!(
                 f,
-                "Only {} of each plan: too few to tell a saving from noise. Try --runs 12.",
+                "Savings are not measured: {} of each plan cannot tell them from noise. Try --runs 12.",
                 counted(u64::from(*runs), "timed run")
             ),
+            Note::Unreconciled { ops_ms, run_ms } => write!(
+                f,
+                "No saving is claimed: a plan's ops add up to {}, but its run without a clock on each \
+                 takes {}. Measure again when the machine is idle, or for longer with --seconds.",
+                duration(*ops_ms),
+                duration(*run_ms)
+            ),
+            Note::RuntimeOverhead { runtime, share } => write!(
+                f,
+                "{}'s profiler adds {} to a run, so its small kernels look slower than they are.",
+                runtime.product(),
+                percent(*share)
+            ),
+            Note::RuntimeDisagrees { runtime, output, difference } => {
+                let by = difference.map(|share| format!(" by {} of its size", percent(share)));
+                write!(
+                    f,
+                    "{} and opscope disagree on {output}{}, so they may not be doing the same work.",
+                    runtime.product(),
+                    by.unwrap_or_default()
+                )
+            }
             Note::NonFinite { outputs } => write!(
                 f,
                 "NaN or infinity in {}: the times may differ from those of real data.",
@@ -107,7 +146,7 @@ impl fmt::Display for Note {
             ),
             Note::PlansDisagree { output, op } => {
                 let first = op.as_ref().map(|op| format!(", first at {op}")).unwrap_or_default();
-                write!(f, "The two plans disagree on {output}{first}: distrust the fused figures.")
+                write!(f, "No saving is claimed: the two plans disagree on {output}{first}.")
             }
             Note::SlowPath { ops, share } => write!(
                 f,
@@ -118,7 +157,7 @@ impl fmt::Display for Note {
             Note::Skipped { ops } => {
                 write!(
                     f,
-                    "The profile is partial: {} did not run, so the latency is too low.",
+                    "opscope's times are partial, and so too low: it did not run {}.",
                     listed(ops, 3)
                 )
             }
@@ -140,6 +179,8 @@ impl fmt::Display for Note {
             Note::NoLocations { dialect } => {
                 let remedy = if dialect.contains("hlo") {
                     "in JAX, export with lowered.as_text(debug_info=True)"
+                } else if dialect.contains("onnx") {
+                    "in PyTorch, export with torch.onnx.export(..., dynamo=True)"
                 } else {
                     "in TensorFlow, export with show_debug_info=True"
                 };

@@ -29,14 +29,22 @@ row! {
         pub outputs: Vec<String>,
         /// How often it ran. A constant or a view runs too, in no time.
         pub calls: u64,
-        /// The median over the instrumented runs.
+        /// As written, on opscope's kernels.
         pub time_ms: f64,
-        /// The interquartile range over the instrumented runs.
-        pub spread_ms: f64,
+        /// The interquartile range over the instrumented runs; `None` if it was not measured.
+        pub spread_ms: Option<f64>,
+        /// The time of the kernels that it leads, in the user's runtime and in the fused plan. A
+        /// kernel of several ops is led by the one with the most arithmetic.
+        pub runtime_ms: Option<f64>,
+        pub fused_ms: Option<f64>,
+        /// An estimate of the least that this machine allows for the fused steps that it leads.
+        pub least_ms: Option<f64>,
         /// When its first call began, from the start of the run.
         pub start_ms: Option<f64>,
         pub macs: Option<u64>,
         pub flops: Option<u64>,
+        /// Evaluations of functions such as exp and tanh.
+        pub transcendentals: Option<u64>,
         pub bytes_read: Option<u64>,
         pub bytes_written: Option<u64>,
         /// It ran on a general kernel that is not tuned.
@@ -79,35 +87,6 @@ impl Op {
 }
 
 words! {
-    /// What a [`Sample`] timed.
-    pub enum Timing {
-        AsWritten = "as_written",
-        Instrumented = "instrumented",
-        Fused = "fused",
-        FusedInstrumented = "fused_instrumented",
-        Calibration = "calibration",
-    }
-}
-
-row! {
-    /// One timed run of the whole model.
-    pub struct Sample {
-        /// Samples of one round were taken one after the other.
-        pub round: u32,
-        pub timing: Timing,
-        pub time_ms: f64,
-    }
-}
-
-row! {
-    /// An op's time in each instrumented as-written run, in the order of the rounds.
-    pub struct OpSamples {
-        pub op_id: u32,
-        pub times_ms: Vec<f64>,
-    }
-}
-
-words! {
     pub enum FindingKind {
         Fusion = "fusion",
         Simplification = "simplification",
@@ -116,15 +95,18 @@ words! {
 
 words! {
     /// What the interval of a saving allows one to say.
+    #[non_exhaustive]
     pub enum Verdict {
         Noise = "noise",
         Saves = "saves",
         Loses = "loses",
+        /// Nothing is claimed: see [`Run::doubt`](crate::Run::doubt).
+        Unmeasured = "unmeasured",
     }
 }
 
 words! {
-    /// Whether the baseline runtime is known to make a rewrite by itself.
+    /// Whether the baseline runtime makes a rewrite by itself: seen if it was measured, else by a table.
     pub enum InBaseline {
         No = "no",
         Partly = "partly",
@@ -145,14 +127,14 @@ row! {
         pub before_ms: f64,
         pub after_ms: f64,
         pub saved_ms: f64,
-        /// The 95% confidence interval of `saved_ms`.
-        pub low_ms: f64,
-        pub high_ms: f64,
+        /// The 95% confidence interval of `saved_ms`; `None` from too few runs.
+        pub low_ms: Option<f64>,
+        pub high_ms: Option<f64>,
         pub verdict: Verdict,
         /// Memory traffic that the rewrite avoids.
         pub bytes_avoided: Option<u64>,
         pub in_baseline: InBaseline,
-        /// The part of `saved_ms` that the baseline runtime gets by itself.
+        /// An estimate of the part of `saved_ms` that the baseline runtime gets by itself.
         pub baseline_ms: f64,
         /// A sentence on what the baseline runtime does with the pattern; may be empty.
         pub baseline_note: String,

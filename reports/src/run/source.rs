@@ -52,6 +52,14 @@ impl SourceFrame {
             || path.starts_with("<frozen ")
     }
 
+    /// Its file without what is private, but with enough to tell a framework's from the user's.
+    pub(crate) fn private_file(&self, paths: &crate::Paths) -> String {
+        paths.shortest(&self.file, |file| {
+            SourceFrame { file: file.into(), ..SourceFrame::default() }.is_framework()
+                == self.is_framework()
+        })
+    }
+
     /// Such as `model.py:41 in forward`, without the folders.
     pub(crate) fn short(&self) -> String {
         self.with_folders(0)

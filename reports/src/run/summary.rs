@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::frame::words;
-use crate::run::Note;
+use crate::run::{Note, RuntimeSummary};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -17,11 +17,11 @@ pub struct Summary {
     pub threads: u32,
     /// Reading, lowering, planning and packing weights: everything before the first run.
     pub setup_ms: f64,
-    /// The median run of the as-written plan, without instrumentation.
+    /// A run of the as-written plan, without instrumentation.
     pub latency_ms: f64,
     /// The same with a clock around every op.
     pub instrumented_ms: f64,
-    /// The median run of the fused plan, without instrumentation.
+    /// A run of the fused plan, without instrumentation.
     pub fused_ms: f64,
     /// The part of an instrumented run that belongs to no op.
     pub unattributed_ms: f64,
@@ -30,8 +30,15 @@ pub struct Summary {
     pub fused_peak_bytes: u64,
     /// Weights, constants and inputs, which live through the whole run.
     pub constant_bytes: u64,
+    /// The copies of weights that opscope packed for its kernels, in the as-written plan. In format
+    /// version 1 they are part of `constant_bytes`.
+    pub packed_bytes: Option<u64>,
+    /// The user's runtime, if it was measured.
+    pub runtime: Option<RuntimeSummary>,
+    #[serde(default)]
+    pub estimator: Estimator,
     pub ceilings: Option<Ceilings>,
-    /// The median time of a fixed workload, which tells how fast the machine was during the run.
+    /// The time of a fixed workload, which tells how fast the machine was during the run.
     pub calibration_ms: Option<f64>,
     /// The share of the measurement for which other programs held the processor, where known.
     pub waiting_share: Option<f64>,
@@ -40,9 +47,19 @@ pub struct Summary {
     pub notes: Vec<Note>,
 }
 
+words! {
+    /// How the times of a run were summed up.
+    pub enum Estimator {
+        /// Means over the quieter half of the rounds.
+        QuietMean = "quiet_mean",
+        /// Medians, in runs that were stored with format version 1.
+        Median = "median",
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Model {
-    /// As the user gave it: a path, or `zoo:NAME`.
+    /// A path, without what is private in it, or `zoo:NAME`.
     pub name: String,
     /// Such as `MLIR text` or `SavedModel`.
     pub format: String,
@@ -52,6 +69,9 @@ pub struct Model {
     pub fingerprint: String,
     pub entry: String,
     pub inputs: Vec<Port>,
+    /// The files beside it that it names, such as its weights, relative to its folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub external_files: Vec<String>,
 }
 
 /// An input or a result of an entry point.
@@ -64,6 +84,7 @@ pub struct Port {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
+    /// A digest of the host's name.
     pub name: String,
     pub cpu: String,
     pub cores: u32,
@@ -88,6 +109,7 @@ words! {
         TensorFlow = "tf",
         Xla = "xla",
         TfLite = "tflite",
+        OnnxRuntime = "onnxruntime",
     }
 }
 
@@ -98,6 +120,7 @@ impl Baseline {
             Baseline::TensorFlow => Some("TensorFlow"),
             Baseline::Xla => Some("XLA"),
             Baseline::TfLite => Some("the TFLite converter"),
+            Baseline::OnnxRuntime => Some("ONNX Runtime"),
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use crate::run::Run;
+use crate::run::{GroupBy, Run};
 use crate::screen::{BOLD, DIM, PLAIN, Screen, View};
 use crate::text::counted;
 
 const GROUPS: usize = 7;
+const LAYERS: usize = 5;
 const FINDINGS: usize = 3;
 
 impl Run {
@@ -15,21 +16,21 @@ impl Run {
         let mut screen = Screen::new(view);
         screen.paragraph(BOLD, &format!("{} · {}", self.summary.model.name, self.conditions()));
         screen.gap();
+        self.runtime_part(&mut screen, view)?;
         screen.table(&self.plans_table());
         screen.paragraph(DIM, &self.method_line());
         screen.gap();
 
-        let by = view.by.unwrap_or(self.default_grouping());
-        screen.table(&self.groups_table(by, &self.grouped(by)?, view.top.unwrap_or(GROUPS)));
-        screen.gap();
+        if !self.has_runtime_steps() {
+            let by = view.by.unwrap_or(self.default_grouping());
+            screen.table(&self.groups_table(by, &self.grouped(by)?, view.top.unwrap_or(GROUPS)));
+            screen.gap();
+        }
 
         let top = view.top.unwrap_or(FINDINGS);
         screen.table(&self.findings_table(top));
-        if !self.findings.is_empty() {
-            screen.paragraph(PLAIN, &self.gain_sentence());
-        }
-        if let Some(sentence) = self.already_fused_sentence() {
-            screen.paragraph(PLAIN, &sentence);
+        for sentence in self.gain_sentence().iter().chain(&self.already_fused_sentence()) {
+            screen.paragraph(PLAIN, sentence);
         }
         if let Some(blocked) = self.ranked_blocked().first() {
             let count = counted(self.blocked.len() as u64, "rewrite");
@@ -49,5 +50,23 @@ impl Run {
         self.notes().iter().for_each(|note| screen.note(note));
         screen.line(BOLD, &format!("Report: {}", report.display()));
         Ok(screen.finish())
+    }
+
+    fn runtime_part(&self, screen: &mut Screen, view: &View) -> crate::Result<()> {
+        let Some(sentence) = self.runtime_sentence() else { return Ok(()) };
+        screen.paragraph(BOLD, &sentence);
+        let groupings = match view.by {
+            Some(by) => vec![(by, GROUPS)],
+            None => vec![(GroupBy::Type, GROUPS), (GroupBy::Op, LAYERS)],
+        };
+        let mut layers = Vec::new();
+        for (by, top) in groupings {
+            layers = self.layers(by)?;
+            screen.gap();
+            screen.table(&self.layers_table(by, &layers, view.top.unwrap_or(top)));
+        }
+        self.runtime_method_line(&layers).iter().for_each(|line| screen.paragraph(DIM, line));
+        screen.gap();
+        Ok(())
     }
 }

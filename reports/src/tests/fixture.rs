@@ -35,7 +35,7 @@ pub fn network(blocks: u32) -> Run {
                 outputs: vec![shape.clone()],
                 calls: 1,
                 time_ms,
-                spread_ms: time_ms * 0.05 * random.f64(),
+                spread_ms: Some(time_ms * 0.05 * random.f64()),
                 start_ms: Some(run.summary.latency_ms),
                 macs: Some(macs),
                 flops: Some(elements.max(2 * macs)),
@@ -51,8 +51,10 @@ pub fn network(blocks: u32) -> Run {
                 ..Op::default()
             });
             run.summary.latency_ms += time_ms;
-            run.op_samples.push(OpSamples {
-                op_id: id,
+            run.steps.push(Step {
+                variant: variant::AS_WRITTEN.into(),
+                kernel: String::new(),
+                ops: vec![id],
                 times_ms: vec![time_ms * 0.98, time_ms, time_ms * 1.03],
             });
             let live = LiveMemory {
@@ -71,10 +73,12 @@ pub fn network(blocks: u32) -> Run {
     }
     add_findings(&mut run, blocks);
     let (latency_ms, saved_ms) = (run.summary.latency_ms, run.findings[0].saved_ms);
-    let timings = [(Timing::AsWritten, latency_ms), (Timing::Fused, latency_ms - saved_ms)];
-    run.samples = (0..3)
-        .flat_map(|round| timings.map(|(timing, time_ms)| Sample { round, timing, time_ms }))
-        .collect();
+    run.samples = [
+        samples(variant::AS_WRITTEN, false, &[latency_ms; 3]),
+        samples(variant::AS_WRITTEN, true, &[latency_ms; 3]),
+        samples(variant::FUSED, false, &[latency_ms - saved_ms; 3]),
+    ]
+    .concat();
     let alive =
         |plan| PeakTensor { plan, op_id: Some(1), shape: "1x56x56x64xf32".into(), bytes: 802_816 };
     run.peak_tensors = vec![alive(Plan::AsWritten), alive(Plan::Fused)];
@@ -87,6 +91,49 @@ pub fn network(blocks: u32) -> Run {
         time_ms: 2.0,
     }];
     run.summary = summary(latency_ms, saved_ms);
+    run
+}
+
+pub fn samples(variant: &str, instrumented: bool, times_ms: &[f64]) -> Vec<Sample> {
+    let sample = |(&time_ms, round)| Sample {
+        round,
+        variant: variant.into(),
+        instrumented,
+        time_ms,
+        kept: true,
+    };
+    times_ms.iter().zip(0..).map(sample).collect()
+}
+
+/// `run`, with a runtime that joins the four ops of each block, as the fused plan does. It takes
+/// twice as long as that on the second block, and has one kernel that is tied to no op.
+pub fn deployed(mut run: Run, kernel: &str) -> Run {
+    let step = |variant: &str, kernel: &str, ops: Vec<u32>, ms: f64| Step {
+        variant: variant.into(),
+        kernel: kernel.into(),
+        ops,
+        times_ms: vec![ms; 3],
+    };
+    let blocks = run.ops.len() as u32 / 4;
+    for block in 0..blocks {
+        let ops = || (4 * block..4 * block + 4).collect();
+        run.steps.push(step(variant::FUSED, "", ops(), 2.0));
+        run.steps.push(step(
+            variant::RUNTIME,
+            "FusedConv",
+            ops(),
+            if block == 1 { 4.0 } else { 2.25 },
+        ));
+    }
+    run.steps.push(step(variant::RUNTIME, kernel, Vec::new(), 0.5));
+    let runtime_ms = 2.25 * f64::from(blocks) + 2.25;
+    run.samples.extend(samples(variant::FUSED, true, &[2.0 * f64::from(blocks); 3]));
+    run.samples.extend(samples(variant::RUNTIME, false, &[runtime_ms; 3]));
+    run.samples.extend(samples(variant::RUNTIME, true, &[runtime_ms * 1.5; 3]));
+    run.summary.runtime =
+        Some(RuntimeSummary { version: "1.0".into(), ..RuntimeSummary::default() });
+    run.estimate().unwrap();
+    run.ops.iter_mut().for_each(|op| op.least_ms = op.fused_ms.map(|ms| ms / 2.0));
     run
 }
 
@@ -104,8 +151,8 @@ fn add_findings(run: &mut Run, blocks: u32) {
         before_ms,
         after_ms: before_ms - saved_ms,
         saved_ms,
-        low_ms: saved_ms * 0.9,
-        high_ms: saved_ms * 1.1,
+        low_ms: Some(saved_ms * 0.9),
+        high_ms: Some(saved_ms * 1.1),
         verdict: Verdict::Saves,
         bytes_avoided: Some(9_633_792),
         in_baseline: InBaseline::Yes,
@@ -120,8 +167,8 @@ fn add_findings(run: &mut Run, blocks: u32) {
         before_ms: 0.2,
         after_ms: 0.25,
         saved_ms: -0.05,
-        low_ms: -0.06,
-        high_ms: -0.04,
+        low_ms: Some(-0.06),
+        high_ms: Some(-0.04),
         verdict: Verdict::Loses,
         ..Finding::default()
     };

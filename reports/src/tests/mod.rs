@@ -2,7 +2,9 @@
 
 #[cfg(feature = "browser-test")]
 mod browser;
+mod estimates;
 mod fixture;
+mod runtime;
 mod shown;
 mod stats;
 mod stored;

@@ -5,10 +5,11 @@ use std::path::Path;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::fixture::{HOSTILE, named, network, single_op};
+use super::fixture::{HOSTILE, deployed, named, network, single_op};
 use crate::analysis::flame::{Node, Stacking};
 use crate::page::CHART_WIDTHS;
 use crate::report::Report;
+use crate::run::Whose;
 use crate::*;
 
 fn terminal(run: &Run, view: &View) -> String {
@@ -19,13 +20,15 @@ fn export(run: &Run, format: Export) -> String {
     String::from_utf8(run.export(format).unwrap()).unwrap()
 }
 
-fn long_name() -> String {
-    "WWW_very_long_name/".repeat(40)
+fn assorted() -> [Run; 6] {
+    let long = "WWW_very_long_name/".repeat(40);
+    let with_runtime = deployed(named(&long), HOSTILE);
+    [network(16), named(&long), named(HOSTILE), with_runtime, single_op(), Run::default()]
 }
 
 #[test]
 fn the_summary_fits_the_window_and_ends_with_the_path() {
-    for run in [network(16), named(&long_name()), named(HOSTILE), single_op(), Run::default()] {
+    for run in assorted() {
         for (width, &by) in [60, 80, 120]
             .into_iter()
             .flat_map(|width| GroupBy::ALL.iter().map(move |by| (width, by)))
@@ -54,7 +57,7 @@ fn a_file_without_locations_is_grouped_by_shape_with_a_hint() {
 
 #[test]
 fn names_stay_text() {
-    let run = named(HOSTILE);
+    let run = deployed(named(HOSTILE), HOSTILE);
     let controls = |text: &str| text.contains(|letter: char| letter.is_control() && letter != '\n');
     assert!(!controls(&terminal(&run, &View::default())));
     assert!(controls(&terminal(&run, &View { color: true, ..View::default() })));
@@ -81,7 +84,7 @@ fn names_stay_text() {
 
 #[test]
 fn no_label_is_cut_off_or_covers_another() {
-    for run in [network(16), named(&long_name()), named(HOSTILE), single_op(), Run::default()] {
+    for run in assorted() {
         for (name, chart) in Report::new(&run).unwrap().charts() {
             let on_page = CHART_WIDTHS.map(|(_, width)| chart.drawing.draw(width));
             for figure in on_page.iter().chain([&chart.framed(900.0)]) {
@@ -101,12 +104,12 @@ fn a_flame_graph_keeps_all_the_time_in_few_nodes() {
         1 + node.children.iter().map(nodes).sum::<usize>()
     }
     let run = network(2000);
-    let root = run.flame(Stacking::Scope, &[]);
+    let root = run.flame(Stacking::Scope, Whose::Ours, &[]);
     assert_eq!((root.ms, root.ops), (run.op_time_ms(), 8000));
     assert!(nodes(&root) < 8000);
     // The export script, which every op has on its stack, is one row.
     assert_eq!(
-        run.flame(Stacking::Source, &[]).children[0].children[0].name,
+        run.flame(Stacking::Source, Whose::Ours, &[]).children[0].children[0].name,
         "model.py:41 in block"
     );
 }

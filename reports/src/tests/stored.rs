@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::fixture::{HOSTILE, named, network, single_op};
+use super::fixture::{HOSTILE, deployed, named, network, single_op};
 use crate::*;
 
 #[test]
@@ -10,7 +10,7 @@ fn a_run_is_read_as_it_was_written_and_replaces_the_one_before() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path();
     fs::write(folder.join("notes.txt"), "mine").unwrap();
-    for run in [named(HOSTILE), single_op(), Run::default()] {
+    for run in [named(HOSTILE), deployed(network(2), HOSTILE), single_op(), Run::default()] {
         Run::check_destination(folder).unwrap();
         let page = run.save(folder).unwrap();
         assert_eq!(Run::open(folder).unwrap(), run);
@@ -44,9 +44,9 @@ fn what_cannot_be_opened_or_replaced_is_named() {
         assert!(refusal().contains("ops.parquet is damaged"), "{}", refusal());
     }
 
-    fs::write(folder.join("run.json"), r#"{"format_version": 2, "all": "different"}"#).unwrap();
-    assert!(refusal().contains("has format version 2"));
-    assert!(matches!(Run::default().save(folder), Err(Error::NewerVersion { found: 2, .. })));
+    fs::write(folder.join("run.json"), r#"{"format_version": 3, "all": "different"}"#).unwrap();
+    assert!(refusal().contains("has format version 3"));
+    assert!(matches!(Run::default().save(folder), Err(Error::NewerVersion { found: 3, .. })));
 }
 
 #[test]

@@ -95,7 +95,10 @@ fn times_hold(session: &Session, batch: &Batch, history: &Place) -> Result<bool>
         return Ok(true);
     }
     // The baseline has judged these. Peak memory is particular to a host, and is judged here.
-    let judged = ["ops=any", "macs=any", "flops=any", "bytes=any", "kernels=any"];
+    let judged =
+        ["ops", "macs", "flops", "transcendentals", "bytes", "kernels", "uncounted", "failures"];
+    let judged = judged.map(|metric| format!("{metric}=any"));
+    let judged = judged.each_ref().map(String::as_str);
     let compare = || session.compare(&history.path(), batch, &judged, "times");
     confirmed(
         compare,

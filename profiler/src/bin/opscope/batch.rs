@@ -7,7 +7,7 @@ use clap::{Args, value_parser};
 use opscope::{BatchSettings, Result};
 use opscope_reports::JobStatus;
 
-use crate::flags::{self, Length};
+use crate::flags::{self, Deployment, Length};
 use crate::{output, stop};
 
 /// Profile many models, each in a process of its own; write an index page and one data set
@@ -52,6 +52,8 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE", help_heading = "Limits of each process")]
     max_memory: Option<ByteSize>,
     #[command(flatten)]
+    deployment: Deployment,
+    #[command(flatten)]
     length: Length,
 }
 
@@ -93,6 +95,8 @@ impl Arguments {
         settings.threads = self.threads;
         settings.timeout = self.timeout;
         settings.max_memory = self.max_memory.map(|size| size.as_u64());
+        settings.runtime = self.deployment.runtime;
+        settings.python.clone_from(&self.deployment.python);
         settings.stop = stop::watch(None);
         Ok(settings)
     }

@@ -4,7 +4,7 @@ use clap::Args;
 use opscope::{Model, Result};
 use opscope_reports::duration;
 
-use crate::flags::{self, Execution, Length, Plan};
+use crate::flags::{self, Deployment, Execution, Length, Plan};
 use crate::output;
 
 /// Measure latency, without instrumentation
@@ -13,7 +13,7 @@ use crate::output;
 pub struct Arguments {
     #[arg(help = flags::MODEL_HELP)]
     model: PathBuf,
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, conflicts_with = "runtime")]
     plan: Plan,
     /// Print one JSON object
     #[arg(long)]
@@ -21,11 +21,14 @@ pub struct Arguments {
     #[command(flatten)]
     execution: Execution,
     #[command(flatten)]
+    deployment: Deployment,
+    #[command(flatten)]
     length: Length,
 }
 
 pub fn main(arguments: Arguments) -> Result<()> {
-    let (settings, budget) = (arguments.execution.settings(), arguments.length.budget());
+    let (mut settings, budget) = (arguments.execution.settings(), arguments.length.budget());
+    arguments.deployment.add_to(&mut settings)?;
     let model = Model::open(&arguments.model)?;
     let latency = model.bench(
         &settings,
@@ -40,7 +43,9 @@ pub fn main(arguments: Arguments) -> Result<()> {
     let [median, p99, min, setup] =
         [latency.median_ms, latency.p99_ms, latency.min_ms, latency.setup_ms].map(duration);
     let (runs, threads) = (latency.runs, latency.threads);
+    let whose = latency.runtime.map(|runtime| format!("{runtime}: ")).unwrap_or_default();
+    let partial = if latency.partial { " (partial)" } else { "" };
     output::print(format!(
-        "median {median}, p99 {p99}, min {min}; runs {runs}, threads {threads}, set-up {setup}\n"
+        "{whose}median {median}{partial}, p99 {p99}, min {min}; runs {runs}, threads {threads}, set-up {setup}\n"
     ))
 }

@@ -5,7 +5,8 @@ use clap::{Args, ValueEnum};
 use opscope::{Diff, Gate, Result};
 use opscope_reports::View;
 
-use crate::flags::{self, Execution, Length};
+use crate::destination::{self, Kind};
+use crate::flags::{self, Deployment, Execution, Length};
 use crate::output;
 
 /// Compare two runs, two batches or two models; status 1 on a regression
@@ -16,7 +17,8 @@ use crate::output;
 Examples:
   opscope diff runs/yesterday runs/today
   opscope diff old.mlir new.mlir --threads 1 --output diff.html
-  opscope diff baseline.json batch --budget bytes=2% --format markdown"
+  opscope diff baseline.json batch --budget bytes=2% --format markdown
+  opscope diff m.onnx m.onnx --runtime onnxruntime --python old/bin/python --new-python new/bin/python"
 )]
 pub struct Arguments {
     /// A run folder, a batch folder, a baseline, a history, or a model
@@ -41,6 +43,11 @@ pub struct Arguments {
     #[command(flatten)]
     execution: Execution,
     #[command(flatten)]
+    deployment: Deployment,
+    /// The Python of the new side, to compare two versions of the runtime
+    #[arg(long, value_name = "PATH", requires = "runtime")]
+    new_python: Option<PathBuf>,
+    #[command(flatten)]
     length: Length,
 }
 
@@ -59,8 +66,12 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     arguments.budget.iter().try_for_each(|budget| gate.allow(budget))?;
     let formats =
         arguments.output.iter().map(|path| format_of(path)).collect::<Result<Vec<_>>>()?;
-    let (settings, budget) = (arguments.execution.settings(), arguments.length.budget());
+    let (mut settings, budget) = (arguments.execution.settings(), arguments.length.budget());
+    arguments.deployment.add_to(&mut settings)?;
+    settings.new_python = arguments.new_python;
     let sides = [&*arguments.old, &*arguments.new];
+    let read = || sides.into_iter().chain(settings.inputs.iter().map(AsRef::as_ref));
+    arguments.output.iter().try_for_each(|path| destination::check(path, Kind::Report, read()))?;
     let diff = opscope::diff(sides, &gate, &settings, budget, &mut output::progress("Comparing"))?;
 
     let (format, top) =

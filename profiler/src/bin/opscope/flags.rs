@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum, value_parser};
-use opscope::{Budget, PlanKind, Settings};
+use opscope::{Budget, PlanKind, Runtime, Settings};
 use opscope_reports::{GroupBy, View};
 
 use crate::stop;
@@ -93,6 +93,29 @@ impl Execution {
         settings.max_memory = self.max_memory.map(|size| size.as_u64());
         settings.stop = stop::watch(self.timeout);
         settings
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Your runtime")]
+pub struct Deployment {
+    /// Measure the model in this runtime, as your Python has it
+    #[arg(long, value_name = "NAME", value_parser = one_of!(Runtime))]
+    pub runtime: Option<Runtime>,
+    /// The Python that has the runtime [default: the active one]
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+}
+
+impl Deployment {
+    pub fn add_to(self, settings: &mut Settings) -> opscope::Result<()> {
+        if self.python.is_some() && self.runtime.is_none() {
+            return Err(crate::output::invalid(
+                "--python needs --runtime, to say what to run in it",
+            ));
+        }
+        (settings.runtime, settings.python) = (self.runtime, self.python);
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use opscope::Result;
+use opscope::{Result, Runtime};
 use opscope_reports::{History, Standing, Stored};
 
 use crate::flags::{self, one_of};
@@ -24,6 +24,9 @@ pub struct Arguments {
     /// For `opscope diff`: accepted makes it forget earlier results, and rejected makes it skip this one
     #[arg(long, value_name = "WORD", value_parser = one_of!(Standing), default_value_t, requires = "add")]
     standing: Standing,
+    /// Add it only if it was measured in this runtime, so that later results can be gated on that
+    #[arg(long, value_name = "NAME", value_parser = one_of!(Runtime), requires = "add")]
+    runtime: Option<Runtime>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -45,6 +48,16 @@ pub fn main(arguments: Arguments) -> Result<()> {
                 "{} is no run folder or batch folder with measurements",
                 path.display()
             )));
+        }
+        if let Some(pending) = subjects.iter().find(|subject| subject.is_pending()) {
+            return Err(output::invalid(format!(
+                "{} is unfinished: the job {} is pending; run the batch again, or merge all its shards",
+                path.display(),
+                pending.name
+            )));
+        }
+        if let Some(runtime) = arguments.runtime {
+            subjects.iter().try_for_each(|subject| opscope::require_runtime(subject, runtime))?;
         }
         History::add(&arguments.history, &subjects, &label, arguments.standing)?;
     }

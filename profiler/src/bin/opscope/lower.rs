@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use opscope::{Model, Result, Run};
 
+use crate::destination::{self, Kind, LOWERED_MARK};
 use crate::flags::{self, Target};
 use crate::output;
 
@@ -45,12 +46,21 @@ pub fn main(arguments: Arguments) -> Result<()> {
     if arguments.to == Dialect::Tf && arguments.costs.is_some() {
         return Err(output::invalid("only a TFRT program has costs; use --costs with --to tfrt"));
     }
+    let read = [&*arguments.model];
+    arguments
+        .output
+        .as_ref()
+        .map(|path| destination::check(path, Kind::Lowered, read))
+        .transpose()?;
     let run = arguments.costs.as_deref().map(Run::open).transpose()?;
     let (model, settings) = (Model::open(&arguments.model)?, arguments.target.settings());
-    let lowered = match arguments.to {
+    let mut lowered = match arguments.to {
         Dialect::Tfrt => model.to_tfrt(&settings, arguments.fuse, run.as_ref())?,
         Dialect::Tf => model.to_tf(&settings, arguments.fuse)?,
     };
+    if arguments.output.is_some() && !destination::is_lowered(&lowered.text) {
+        lowered.text = format!("{}\n{LOWERED_MARK}\n", lowered.text.trim_end());
+    }
     if arguments.output.is_some() || !arguments.json {
         output::deliver(lowered.text.as_bytes(), arguments.output.as_deref())?;
     }

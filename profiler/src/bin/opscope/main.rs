@@ -2,6 +2,7 @@
 
 mod batch;
 mod bench;
+mod destination;
 mod diff;
 mod flags;
 mod history;

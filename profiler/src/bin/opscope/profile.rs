@@ -2,14 +2,16 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use opscope::{Baseline, Model, Result, Run};
+use opscope_reports::Paths;
 
-use crate::flags::{self, Execution, Length, Presentation, one_of};
+use crate::flags::{self, Deployment, Execution, Length, Presentation, one_of};
 use crate::{output, report};
 
 /// Measure every op, and what each fusion saves; write a run folder with a report
 #[derive(Args)]
 #[command(after_help = "Examples:
   opscope profile zoo:resnet50 --open
+  opscope profile model.onnx --runtime onnxruntime
   opscope profile model.mlir --freeze 'params*' --by source --out runs/today")]
 pub struct Arguments {
     #[arg(help = flags::MODEL_HELP)]
@@ -18,10 +20,15 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The runtime whose own fusions are no gain to you [default: by the model's dialect]
-    #[arg(long, value_name = "RUNTIME", value_parser = one_of!(Baseline))]
+    #[arg(long, value_name = "RUNTIME", value_parser = one_of!(Baseline), conflicts_with_all = ["runtime", "trace"])]
     baseline: Option<Baseline>,
     #[command(flatten)]
     execution: Execution,
+    #[command(flatten)]
+    deployment: Deployment,
+    /// Take the runtime's times from a profile that it wrote, perhaps on another machine
+    #[arg(long, value_name = "FILE", conflicts_with = "runtime")]
+    trace: Option<PathBuf>,
     #[command(flatten)]
     length: Length,
     #[command(flatten)]
@@ -30,13 +37,15 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result<()> {
     let mut settings = arguments.execution.settings();
-    settings.baseline = arguments.baseline;
+    (settings.baseline, settings.trace) = (arguments.baseline, arguments.trace);
+    arguments.deployment.add_to(&mut settings)?;
     let folder = arguments.out.unwrap_or_else(|| new_folder(&arguments.model));
     Run::check_destination(&folder)?;
     let model = Model::open(&arguments.model)?;
     let mut run =
         model.profile(&settings, arguments.length.budget(), &mut output::progress("Measuring"))?;
-    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let paths = Paths::here();
+    let words = std::env::args_os().skip(1).map(|word| paths.argument(&word.to_string_lossy()));
     run.summary.command = ["opscope".to_owned()].into_iter().chain(words).collect();
     let page = run.save(&folder)?;
     report::present(&run, &page, &arguments.presentation)

@@ -4,6 +4,7 @@ use clap::Args;
 use opscope::{Note, Result, Run};
 use opscope_reports::{Export, View};
 
+use crate::destination::{self, Kind};
 use crate::flags::{self, Presentation, one_of};
 use crate::output;
 
@@ -28,6 +29,7 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<()> {
     let run = Run::open(&arguments.run)?;
     if let Some(format) = arguments.export {
+        arguments.output.iter().try_for_each(|path| destination::check(path, Kind::Report, []))?;
         return output::deliver(&run.export(format)?, arguments.output.as_deref());
     }
     let folder =

@@ -6,6 +6,7 @@ use opscope::{Model, Result};
 use opscope_reports::printable;
 use serde_json::json;
 
+use crate::destination::{self, Kind};
 use crate::flags::{self, Execution, Plan};
 use crate::output;
 
@@ -32,6 +33,12 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result<()> {
     let settings = arguments.execution.settings();
+    let read = settings.inputs.iter().chain([&arguments.model]).map(AsRef::as_ref);
+    arguments
+        .outputs
+        .as_ref()
+        .map(|path| destination::check(path, Kind::Results, read))
+        .transpose()?;
     let mut prints = Vec::new();
     let mut print = |text: &str| match arguments.json {
         true => prints.push(text.to_owned()),

@@ -5,6 +5,7 @@ use clap::{Args, ValueEnum};
 use opscope::{Model, Result, Stats};
 use opscope_reports::View;
 
+use crate::destination::{self, Kind};
 use crate::flags::{self, Target};
 use crate::output;
 
@@ -71,6 +72,12 @@ pub fn main(arguments: Arguments) -> Result<()> {
         return Err(output::invalid("this format is not text; add --output FILE"));
     }
     let settings = arguments.target.settings();
+    let read = arguments.models.iter().map(AsRef::as_ref);
+    arguments
+        .output
+        .as_ref()
+        .map(|path| destination::check(path, Kind::Report, read))
+        .transpose()?;
     let count = |path| {
         let model =
             if arguments.split_input_file { Model::open_split(path) } else { Model::open(path) }?;

@@ -1,0 +1,40 @@
+//! One way to run a model: a plan of ours, or the user's runtime.
+
+use opscope_ir::Tensor;
+use opscope_runtime::OriginId;
+
+use crate::Result;
+
+pub(crate) trait Variant {
+    /// What the stored tables call it.
+    fn name(&self) -> &'static str;
+
+    /// Runs once with no clock inside, and gives the milliseconds that it took.
+    fn run(&mut self) -> Result<f64>;
+
+    /// Runs once with a clock on every step, and gives the milliseconds of the whole run. `None` if
+    /// its steps cannot be timed.
+    fn run_instrumented(&mut self) -> Result<Option<f64>>;
+
+    /// What instrumentation adds to a run, where that is known and has been taken off the steps.
+    fn clock_ms(&self) -> Option<f64> {
+        None
+    }
+
+    /// The results of the last run.
+    fn results(&mut self) -> Result<Vec<Tensor>>;
+
+    /// What the instrumented runs measured. Nothing runs after this.
+    fn steps(&mut self) -> Result<Vec<TimedStep>>;
+}
+
+/// The finest unit that a variant can time. No step lies inside another.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct TimedStep {
+    /// A runtime's own word for the kind of kernel, such as `FusedConv`. Empty for a plan of ours.
+    pub kernel: String,
+    /// The source ops that it stands for; none if it could not be tied to any.
+    pub origins: Vec<OriginId>,
+    /// The time of all its calls, in each instrumented run.
+    pub times_ms: Vec<f64>,
+}

@@ -1,0 +1,44 @@
+//! The least time that the machine allows for each step of the fused plan.
+
+use std::collections::BTreeMap;
+
+use opscope_reports::{Ceilings, Run};
+
+use super::ops::OpTable;
+use crate::measure::PlanVariant;
+
+/// The FLOPs and bytes of the fused steps that each op leads.
+#[derive(Default)]
+pub(crate) struct FusedWork(BTreeMap<u32, [u64; 2]>);
+
+impl FusedWork {
+    pub(super) fn of(run: &Run, table: &OpTable, fused: &PlanVariant) -> FusedWork {
+        let steps = run.steps.iter().filter(|step| step.variant == opscope_reports::variant::FUSED);
+        let origins = fused.plan.steps.iter().map(|step| step.origin);
+        let leaders: BTreeMap<_, _> = origins
+            .zip(steps)
+            .filter_map(|(origin, step)| Some((origin, run.leader(&step.ops)?)))
+            .collect();
+        let (costs, mut work) = (fused.plan.graph.costs(), FusedWork::default());
+        for (origin, leader) in leaders {
+            let calls = table.ids[origin].map_or(0, |id| run.ops[id as usize].calls);
+            // Work that is unknown raises no lower bound.
+            let cost = costs[origin].unwrap_or_default();
+            let amounts = [cost.work.flops, cost.bytes_read.saturating_add(cost.bytes_written)];
+            for (sum, each) in work.0.entry(leader).or_default().iter_mut().zip(amounts) {
+                *sum = sum.saturating_add(each.saturating_mul(calls));
+            }
+        }
+        work
+    }
+
+    /// A kernel can beat the roofline, with its data in cache or with fewer multiplications than the
+    /// textbook's. What was measured is then the least that is known to be possible.
+    pub(super) fn bound(&self, run: &mut Run, ceilings: Ceilings) {
+        for op in &mut run.ops {
+            let [flops, bytes] = self.0.get(&op.id).copied().unwrap_or_default();
+            let [compute_ms, memory_ms] = ceilings.times_ms(flops, bytes);
+            op.least_ms = op.fused_ms.map(|ms| ms.min(compute_ms.max(memory_ms)));
+        }
+    }
+}
