@@ -9,6 +9,8 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error(transparent)]
+    Import(#[from] opscope_import::Error),
+    #[error(transparent)]
     Zip(#[from] zip::result::ZipError),
     #[error(transparent)]
     Tensor(#[from] opscope_ir::TensorError),

@@ -38,6 +38,7 @@ pub use diff::{Gate, diff, require_runtime};
 pub use error::{Error, ErrorKind, Result};
 pub use lowering::Lowered;
 pub use model::Model;
+pub use opscope_import::Options as Reading;
 pub use opscope_reports::{
     Baseline, BatchIndex, Clusters, Diff, Note, Run, Runtime, Stats, polars,
 };

@@ -14,19 +14,11 @@ pub struct Lowered {
     pub notes: Vec<Note>,
 }
 
-impl From<Written> for Lowered {
-    fn from(Written { text, notices }: Written) -> Lowered {
-        Lowered {
-            text,
-            notes: notices.into_iter().map(|message| Note::Warning { message }).collect(),
-        }
-    }
-}
-
 impl Model {
     /// The model in the `tf` dialect. With `fuse`, it has `_FusedConv2D` and `_FusedMatMul` ops.
     pub fn to_tf(&self, settings: &Settings, fuse: bool) -> Result<Lowered> {
-        self.named(passes::to_tf(&self.module, &settings.lowering(), fuse)).map(Lowered::from)
+        self.named(passes::to_tf(&self.module, &settings.lowering(), fuse))
+            .map(|written| self.lowered(written))
     }
 
     /// The model in the `tfrt_fallback_async` dialect, with the times of `costs` as its costs. That
@@ -44,7 +36,7 @@ impl Model {
                 false => passes::to_tfrt(&self.module, &settings.lowering(), fuse, timings),
             })
         };
-        let Some(run) = costs else { return write(&[]).map(Lowered::from) };
+        let Some(run) = costs else { return write(&[]).map(|written| self.lowered(written)) };
         let measured = &run.summary.model;
         let is_of_lowered = || {
             Ok::<_, Error>(
@@ -57,7 +49,7 @@ impl Model {
                 measured.name, self.name
             )));
         }
-        write(&timings(run)).map(Lowered::from)
+        write(&timings(run)).map(|written| self.lowered(written))
     }
 
     /// The regions of a TensorFlow graph that a compiler such as XLA could take whole.
@@ -73,6 +65,11 @@ impl Model {
             unclustered: found.unclustered,
             separators: separators.collect(),
         })
+    }
+
+    fn lowered(&self, Written { text, notices }: Written) -> Lowered {
+        let warnings = self.warnings.iter().cloned().chain(notices);
+        Lowered { text, notes: warnings.map(|message| Note::Warning { message }).collect() }
     }
 
     fn named<T>(&self, outcome: opscope_runtime::Result<T>) -> Result<T> {

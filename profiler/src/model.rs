@@ -11,7 +11,7 @@ use opscope_import::Format;
 use opscope_ir::Module;
 use opscope_lower::Dialect;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Reading, Result};
 
 /// A model file, read and checked, but not yet lowered.
 #[derive(Clone, Debug)]
@@ -26,20 +26,16 @@ pub struct Model {
 impl Model {
     /// Reads a file, a SavedModel folder, `-` for standard input, or `zoo:NAME`.
     pub fn open(path: impl AsRef<Path>) -> Result<Model> {
-        Model::read(path.as_ref(), false)
+        Model::open_with(path, &Reading::default())
     }
 
-    /// Like [`Model::open`], for MLIR text of several modules between `// -----` lines.
-    pub fn open_split(path: impl AsRef<Path>) -> Result<Model> {
-        Model::read(path.as_ref(), true)
-    }
-
-    fn read(path: &Path, split_input_file: bool) -> Result<Model> {
+    /// Like [`Model::open`], with a say in which of a file's modules are read.
+    pub fn open_with(path: impl AsRef<Path>, options: &Reading) -> Result<Model> {
+        let path = path.as_ref();
         let (name, start) = (path.display().to_string(), Instant::now());
-        let options = opscope_import::Options { split_input_file };
         let read = match name.strip_prefix("zoo:") {
-            Some(wanted) => opscope_import::read(built_in(wanted)?.into(), &options),
-            None => opscope_import::load(path, &options),
+            Some(wanted) => opscope_import::read(built_in(wanted)?.into(), options),
+            None => opscope_import::load(path, options),
         };
         let opscope_import::Model { format, module, warnings } =
             read.map_err(|error| match error {

@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use opscope_reports::{Baseline, Runtime};
 
-use crate::host;
+use crate::{Reading, host};
 
 /// The default suits any model that has one sensible way to run.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Settings {
+    /// For [`Model::open_with`](crate::Model::open_with), and for the models that [`diff`](crate::diff) opens.
+    pub reading: Reading,
     /// A function or signature.
     pub entry: Option<String>,
     /// Nodes to compute in place of the entry's results.

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const MOST_RECORDS: usize = 1 << 16;
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
-    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+    opscope_import::tensorflow::masked_checksum(bytes).to_le_bytes()
 }
 
 /// A record starts with its length, and the checksum of that.

@@ -32,7 +32,7 @@ pub struct Case {
 pub fn read_suite(path: &Path) -> Result<Vec<Case>> {
     let cases = match path.is_dir() {
         true => folder::search(path)?,
-        false => parse(&std::fs::read_to_string(path)?, path.parent().unwrap_or(path))?,
+        false => parse(&opscope_import::read_text(path)?, path.parent().unwrap_or(path))?,
     };
     let mut names = HashSet::new();
     match cases.iter().find(|case| !names.insert(&case.name)) {

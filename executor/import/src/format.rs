@@ -65,8 +65,9 @@ pub(crate) fn of_text(text: &str) -> Result<Format> {
         return Err(Error::invalid("the file is empty"));
     }
     foreign::refuse_text(text)?;
-    let mlir = || mlir::looks_like_mlir(text).then_some(Format::Mlir);
-    tensorflow::text_format(text).or_else(mlir).ok_or_else(unrecognised)
+    let mlir = || (mlir::looks_like_mlir(text) || mlir::is_printed(text)).then_some(Format::Mlir);
+    let c_array = || tflite::c_array::holds_model(text).then_some(Format::TfLite);
+    tensorflow::text_format(text).or_else(mlir).or_else(c_array).ok_or_else(unrecognised)
 }
 
 fn unrecognised() -> Error {

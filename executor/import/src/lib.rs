@@ -1,6 +1,7 @@
 //! Reads MLIR, GraphDef, SavedModel, TFLite and ONNX files into opscope's IR.
 
 pub mod bytecode;
+mod choice;
 mod embedded;
 mod error;
 mod external;
@@ -20,4 +21,4 @@ mod tflite;
 pub use error::{Error, Position, Result};
 pub use format::Format;
 pub use model::{Model, Options, load, read};
-pub use source::release_mapped_pages;
+pub use source::{read_text, release_mapped_pages};

@@ -5,14 +5,20 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use opscope_ir::Module;
 
+use crate::choice::choose;
 use crate::{
     Error, Format, Result, bytecode, embedded, format, mlir, onnx, source, tensorflow, tflite,
 };
 
+/// How to read a model's file.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Read MLIR text as independent modules, separated by `// -----` lines.
     pub split_input_file: bool,
+    /// Which module of a file that holds several, counted from 1. By default, the last whole one.
+    pub module: Option<usize>,
+    /// For a model that is only counted: checking its weights would read them all.
+    pub skip_checksums: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +55,7 @@ fn read_at(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Model
     let bytes = source::decompress(bytes)?;
     let mut model = match format::is_text(&bytes) {
         true => read_text(source::utf8(&bytes), path, options)?,
-        false => read_binary(bytes, path)?,
+        false => read_binary(bytes, path, options)?,
     };
     embedded::read_modules(&mut model);
     Ok(model)
@@ -57,16 +63,22 @@ fn read_at(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Model
 
 fn read_text(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Model> {
     let text = str::from_utf8(&bytes).map_err(|error| Error::invalid(error.to_string()))?;
-    match format::of_text(text)? {
-        format @ Format::Mlir => {
-            let mlir::Parsed { module, warnings } = mlir::parse(bytes, options.split_input_file)?;
+    let format = format::of_text(text)?;
+    if !matches!(format, Format::Mlir | Format::TfLite) {
+        choose(1, options.module)?;
+    }
+    match format {
+        Format::Mlir => {
+            let mlir::Parsed { module, warnings } = mlir::parse_file(bytes, options)?;
             Ok(Model { format, module, warnings })
         }
-        format => tensorflow::read(format, tensorflow::text_to_binary(format, text)?, path),
+        Format::TfLite => tflite::c_array::read(text, path, options.module),
+        _ => tensorflow::read(format, tensorflow::text_to_binary(format, text)?, path, options),
     }
 }
 
-fn read_binary(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
+fn read_binary(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Model> {
+    choose(1, options.module)?;
     match format::of_binary(&bytes)? {
         Format::TfLite => tflite::read(bytes, path),
         Format::Onnx => onnx::read(bytes, path),
@@ -74,6 +86,6 @@ fn read_binary(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
             let artifact = bytecode::exported_module(&bytes).unwrap_or(bytes);
             Ok(Model { format, module: bytecode::read(artifact)?, warnings: Vec::new() })
         }
-        format => tensorflow::read(format, bytes, path),
+        format => tensorflow::read(format, bytes, path, options),
     }
 }

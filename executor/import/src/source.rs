@@ -77,6 +77,11 @@ pub(crate) fn decompress(bytes: Bytes) -> Result<Bytes> {
     })
 }
 
+/// The text of a file that is no model, decoded as a model's would be.
+pub fn read_text(path: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&utf8(&decompress(map(path)?)?)).into_owned())
+}
+
 /// Text as UTF-8 without a byte-order mark.
 pub(crate) fn utf8(bytes: &Bytes) -> Bytes {
     match encoding_rs::UTF_8.decode(bytes).0 {

@@ -38,6 +38,7 @@ impl Task {
             );
         };
         let options = &case.options;
+        options.module.iter().for_each(|number| flag("module", &number.to_string()));
         options.entry.iter().for_each(|entry| flag("entry", entry));
         let lists = [
             ("fetch", &options.fetch),

@@ -41,7 +41,10 @@ pub fn diff(
     let models = match (Stored::open(old)?, Stored::open(new)?) {
         (Some(old), Some(new)) => compare_stored(old, new, gate, settings.runtime)?,
         (None, None) => {
-            let models = [Model::open(old)?, Model::open(new)?];
+            let models = [
+                Model::open_with(old, &settings.reading)?,
+                Model::open_with(new, &settings.reading)?,
+            ];
             vec![compare_models(&models, gate, settings, budget, progress)?]
         }
         (stored, _) => {

@@ -4,6 +4,7 @@ mod bad_input;
 mod batch;
 mod cases;
 mod diff;
+mod dumps;
 mod gate;
 mod harness;
 mod inputs;

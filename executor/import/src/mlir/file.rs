@@ -3,7 +3,8 @@
 use opscope_ir::{Block, Op, OpId};
 
 use super::Parsed;
-use super::parser::{Parser, Step, clipped};
+use super::dump::{self, Excerpt};
+use super::parser::{Parser, Step, clipped, counted};
 use super::resources::Resources;
 use super::values::Rules;
 
@@ -19,15 +20,15 @@ fn split_points(text: &str) -> impl Iterator<Item = usize> {
 }
 
 impl Parser<'_> {
-    pub fn file(&mut self, split: bool) -> Step<Parsed> {
-        let whole = self.text;
+    pub fn file(&mut self, excerpt: Excerpt, split: bool) -> Step<Parsed> {
+        let whole = &self.text[..excerpt.range.end];
         let mut ends: Vec<_> = if split { split_points(whole).collect() } else { Vec::new() };
         ends.push(whole.len());
-        let mut start = 0;
+        let (mut start, mut skipped) = (excerpt.range.start, 0);
         for end in ends {
             self.text = &whole[..end];
             self.seek(start);
-            self.part()?;
+            skipped += self.part(excerpt.is_printed)?;
             start = end;
         }
         if self.module.roots.is_empty() {
@@ -36,13 +37,29 @@ impl Parser<'_> {
         self.replace_stand_ins();
         let mut module = std::mem::take(&mut self.module);
         module.text = self.source.clone();
-        Ok(Parsed { module, warnings: self.unknown_ops_warning().into_iter().collect() })
+        let logs = (skipped > 0).then(|| {
+            format!("skipped {} of other text around the module", counted(skipped, "line"))
+        });
+        Ok(Parsed {
+            module,
+            warnings: logs.into_iter().chain(self.unknown_ops_warning()).collect(),
+        })
     }
 
-    fn part(&mut self) -> Step {
-        let mut top = Block::default();
+    /// Gives the number of log lines that were skipped.
+    fn part(&mut self, may_have_logs: bool) -> Step<usize> {
+        let (mut top, mut skipped) = (Block::default(), 0);
         self.values.open(Rules { isolated: true, ..Rules::default() });
         while !self.at_end() {
+            let rest = &self.text[self.at..];
+            if may_have_logs
+                && self.is_unindented()
+                && let length @ 1.. = dump::log_length(rest)
+            {
+                skipped += rest[..length].lines().filter(|line| !line.trim().is_empty()).count();
+                self.seek(self.at + length);
+                continue;
+            }
             match self.peek() {
                 b'#' | b'!' => self.alias_definition()?,
                 b'{' if self.sees("{-#") => self.metadata(&mut Resources::default())?,
@@ -58,7 +75,11 @@ impl Parser<'_> {
         } else {
             self.add_implicit_module(top);
         }
-        Ok(())
+        Ok(skipped)
+    }
+
+    fn is_unindented(&self) -> bool {
+        self.at == 0 || self.text[..self.at].ends_with('\n')
     }
 
     fn add_implicit_module(&mut self, body: Block) {

@@ -8,6 +8,7 @@ mod attributes;
 mod clauses;
 mod dialect_attributes;
 mod dialects;
+mod dump;
 mod elements;
 mod file;
 mod locations;
@@ -27,7 +28,8 @@ mod values;
 use bytes::Bytes;
 use opscope_ir::{Attribute, Module, Type};
 
-use crate::{Error, Result};
+use crate::{Error, Options, Result};
+pub(crate) use dump::is_printed;
 use parser::{Parser, Step};
 pub use print::print;
 pub use sniff::looks_like_mlir;
@@ -41,24 +43,45 @@ pub struct Parsed {
 
 /// Reads UTF-8 text. With `split_input_file`, `// -----` lines separate independent modules.
 pub fn parse(text: Bytes, split_input_file: bool) -> Result<Parsed> {
-    read_all(&text, |parser| parser.file(split_input_file))
+    parse_file(text, &Options { split_input_file, ..Options::default() })
+}
+
+pub(crate) fn parse_file(text: Bytes, options: &Options) -> Result<Parsed> {
+    let (whole, mut warnings) = (checked_text(&text)?, Vec::new());
+    let split = options.split_input_file && options.module.is_none();
+    let excerpt = match split {
+        true => dump::Excerpt { range: 0..whole.len(), is_printed: dump::is_printed(whole) },
+        false => dump::excerpt(whole, options.module, &mut warnings)?,
+    };
+    let mut parsed = read_all(&text, whole, |parser| parser.file(excerpt, split))?;
+    parsed.warnings.splice(..0, warnings);
+    Ok(parsed)
 }
 
 /// Reads one type, such as `tensor<2x?xf32>`.
 pub fn parse_type(text: &str) -> Result<Type> {
-    read_all(&Bytes::copy_from_slice(text.as_bytes()), |parser| parser.ty())
+    read_copy(text, |parser| parser.ty())
 }
 
 /// Reads one attribute, such as `#stablehlo<precision DEFAULT>`.
 pub fn parse_attribute(text: &str) -> Result<Attribute> {
-    read_all(&Bytes::copy_from_slice(text.as_bytes()), |parser| parser.attribute())
+    read_copy(text, |parser| parser.attribute())
 }
 
-fn read_all<T>(source: &Bytes, read: impl FnOnce(&mut Parser) -> Step<T>) -> Result<T> {
-    let text = str::from_utf8(source).map_err(|error| {
+fn read_copy<T>(text: &str, read: impl FnOnce(&mut Parser) -> Step<T>) -> Result<T> {
+    let source = Bytes::copy_from_slice(text.as_bytes());
+    read_all(&source, checked_text(&source)?, read)
+}
+
+fn checked_text(source: &Bytes) -> Result<&str> {
+    str::from_utf8(source).map_err(|error| {
         let text = String::from_utf8_lossy(source);
         Error::syntax(&text, error.valid_up_to(), "the text is not valid UTF-8")
-    })?;
+    })
+}
+
+/// `text` is what `source` holds.
+fn read_all<T>(source: &Bytes, text: &str, read: impl FnOnce(&mut Parser) -> Step<T>) -> Result<T> {
     let mut parser = Parser::new(source, text);
     let read = read(&mut parser).and_then(|found| match parser.at_end() {
         true => Ok(found),

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use opscope_ir::{DType, Tensor, TensorData, TensorType, element_count};
+use opscope_ir::{DType, Tensor, TensorType, element_count};
 use rustc_hash::FxHashMap;
 
 use super::schema::{BundleEntry, BundleHeader, Extent};
@@ -20,6 +20,7 @@ const STRING_CHECKSUM: usize = 4;
 pub struct Checkpoint {
     entries: FxHashMap<Vec<u8>, Bytes>,
     shards: Vec<Bytes>,
+    verifies: bool,
 }
 
 fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
@@ -30,7 +31,7 @@ fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
 
 impl Checkpoint {
     /// Opens `PREFIX.index` and its shards; `None` if there is no index.
-    pub fn open(prefix: &Path) -> Result<Option<Checkpoint>> {
+    pub fn open(prefix: &Path, verifies: bool) -> Result<Option<Checkpoint>> {
         let index = with_suffix(prefix, ".index");
         if !index.is_file() {
             return Ok(None);
@@ -46,7 +47,11 @@ impl Checkpoint {
         }
         let count = header.shards;
         let shard = |index| map(&with_suffix(prefix, &format!(".data-{index:05}-of-{count:05}")));
-        Ok(Some(Checkpoint { entries, shards: (0..count).map(shard).collect::<Result<_>>()? }))
+        Ok(Some(Checkpoint {
+            entries,
+            shards: (0..count).map(shard).collect::<Result<_>>()?,
+            verifies,
+        }))
     }
 
     /// A tensor, or the part that `slice` names as `RestoreV2` spells it: `10 4 0,5:-`.
@@ -69,6 +74,9 @@ impl Checkpoint {
         }
         for slice in &entry.slices {
             let region = region(&slice.extents, &shape).ok_or_else(misfit)?;
+            if region != wanted && sizes(&overlap(&region, &wanted)).contains(&0) {
+                continue;
+            }
             let entry = self.entry(&slice_key(key, &slice.extents))?.ok_or_else(misfit)?;
             pieces.push((self.stored(&entry, TensorType::new(dtype, sizes(&region)))?, region));
         }
@@ -82,7 +90,7 @@ impl Checkpoint {
         if overlaps.fold(0, usize::saturating_add) != ty.count() || ty.count() > stored_bytes {
             return Err(misfit());
         }
-        assemble(ty, &wanted, &pieces).map(Some)
+        assemble(ty, wanted, pieces).map(Some)
     }
 
     fn entry(&self, key: &[u8]) -> Result<Option<BundleEntry>> {
@@ -97,10 +105,26 @@ impl Checkpoint {
             Error::invalid(format!("shard {} of the checkpoint is truncated", entry.shard))
         })?;
         if ty.dtype != DType::String {
+            self.verify(entry, &data)?;
             return tensor::dense(ty, data);
         }
-        let strings = tensor::packed_strings(data, ty.count(), STRING_CHECKSUM)?;
+        let strings = tensor::packed_strings(data.clone(), ty.count(), STRING_CHECKSUM)?;
+        // The lengths are stored as varints, but summed as 32-bit words.
+        let lengths = strings.iter().flat_map(|string| (string.len() as u32).to_le_bytes());
+        let after_lengths = STRING_CHECKSUM + strings.iter().map(Bytes::len).sum::<usize>();
+        let summed = lengths.chain(data[data.len() - after_lengths..].iter().copied());
+        self.verify(entry, &summed.collect::<Vec<_>>())?;
         Ok(Tensor::from_strings(ty.shape, strings)?)
+    }
+
+    fn verify(&self, entry: &BundleEntry, bytes: &[u8]) -> Result<()> {
+        match self.verifies && table::masked_checksum(bytes) != entry.checksum {
+            true => Err(Error::invalid(format!(
+                "its checksum does not match: shard {} of the checkpoint is damaged",
+                entry.shard
+            ))),
+            false => Ok(()),
+        }
     }
 }
 
@@ -137,21 +161,23 @@ fn overlap(a: &Region, b: &Region) -> Region {
     a.iter().zip(b).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
 }
 
-fn assemble(ty: TensorType, wanted: &Region, pieces: &[(Tensor, Region)]) -> Result<Tensor> {
+fn assemble(ty: TensorType, wanted: Region, pieces: Vec<(Tensor, Region)>) -> Result<Tensor> {
     if ty.dtype == DType::String {
         let mut strings = vec![Bytes::new(); ty.count()];
         for (piece, region) in pieces {
             let from: Vec<_> = piece.strings().cloned().collect();
-            copy_overlap((&from, region), (&mut strings, wanted), 1);
+            copy_overlap((&from, &region), (&mut strings, &wanted), 1);
         }
         return Ok(Tensor::from_strings(ty.shape, strings)?);
     }
-    let mut bytes = vec![0; ty.byte_size()];
-    for (piece, region) in pieces {
-        let from = piece.dense_bytes().unwrap_or_default();
-        copy_overlap((&from, region), (&mut bytes, wanted), ty.dtype.size());
-    }
-    Ok(Tensor::new(ty, TensorData::Dense(bytes.into()))?)
+    Ok(Tensor::deferred(ty.clone(), move || {
+        let mut bytes = vec![0; ty.byte_size()];
+        for (piece, region) in pieces {
+            let from = piece.dense_bytes().unwrap_or_default();
+            copy_overlap((&from, &region), (&mut bytes, &wanted), ty.dtype.size());
+        }
+        bytes.into()
+    }))
 }
 
 /// Copies the elements that two regions share, a row at a time. An element is `width` items.

@@ -20,11 +20,12 @@ use std::path::Path;
 use bytes::Bytes;
 use prost::Message;
 
+pub use table::masked_checksum;
 pub use tensor::{read_tensor, read_tensor_text};
 pub use types::element_type;
 
 use crate::protobuf::decode;
-use crate::{Format, Model, Result, source};
+use crate::{Format, Model, Options, Result, source};
 use nodes::{Builder, split_index};
 use schema::MetaGraphDef;
 
@@ -73,7 +74,12 @@ pub(crate) fn text_to_binary(format: Format, text: &str) -> Result<Bytes> {
 }
 
 /// Reads a binary message. Variables, assets and call stacks are looked for beside `path`.
-pub(crate) fn read(format: Format, bytes: Bytes, path: Option<&Path>) -> Result<Model> {
+pub(crate) fn read(
+    format: Format,
+    bytes: Bytes,
+    path: Option<&Path>,
+    options: &Options,
+) -> Result<Model> {
     let mut builder = Builder::new();
     let mut warnings = Vec::new();
     let folder = path.and_then(Path::parent);
@@ -96,7 +102,7 @@ pub(crate) fn read(format: Format, bytes: Bytes, path: Option<&Path>) -> Result<
         let restore = scope.node(split_index(&saver.restore_op).0);
         let restore = restore.map_err(|error| error.within("saver"))?;
         module.bundle.variables =
-            variables::read(&module, restore, checkpoint.as_deref(), &mut warnings)?;
+            variables::read(&module, restore, checkpoint.as_deref(), options, &mut warnings)?;
     }
     debug_info::attach(&mut module, stacks)?;
     let stacks = folder.map(|folder| folder.join("debug/saved_model_debug_info.pb"));

@@ -11,8 +11,8 @@ use opscope_ir::{Module, Name, OpId, Tensor, TensorData, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::checkpoint::Checkpoint;
-use crate::Result;
 use crate::error::quoted;
+use crate::{Options, Result};
 
 /// No saver puts more ops between reading a value and assigning it.
 const LONGEST_FORWARDING: usize = 16;
@@ -38,6 +38,7 @@ pub fn read(
     module: &Module,
     restore: OpId,
     prefix: Option<&Path>,
+    options: &Options,
     warnings: &mut Vec<String>,
 ) -> Result<BTreeMap<Name, Tensor>> {
     let mut variables = BTreeMap::new();
@@ -46,7 +47,8 @@ pub fn read(
     if assignments.is_empty() {
         return Ok(variables);
     }
-    let Some(checkpoint) = prefix.map(Checkpoint::open).transpose()?.flatten() else {
+    let open = |prefix| Checkpoint::open(prefix, !options.skip_checksums);
+    let Some(checkpoint) = prefix.map(open).transpose()?.flatten() else {
         let place = prefix.map_or(String::new(), |path| format!(" at {}.index", path.display()));
         let count = assignments.len();
         warnings

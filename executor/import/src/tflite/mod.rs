@@ -2,6 +2,7 @@
 
 mod buffers;
 mod builtins;
+pub(crate) mod c_array;
 mod debug_metadata;
 mod flexbuffer;
 mod option_fields;

@@ -1,6 +1,6 @@
 use std::fs;
 
-use opscope_import::Error;
+use opscope_import::{Error, Options};
 use opscope_ir::{Module, Port};
 
 use crate::{fixture, load, module, node, scratch_copy};
@@ -95,11 +95,36 @@ fn missing_variables_are_a_warning() {
 fn a_damaged_shard_is_an_error_that_names_the_cause() {
     let folder = scratch_copy("named");
     let shard = folder.path().join("variables/variables.data-00000-of-00001");
-    fs::write(&shard, [0; 20]).unwrap();
+    fs::write(&shard, &fs::read(&shard).unwrap()[..20]).unwrap();
     let message = load(&folder).unwrap_err().to_string();
     assert!(message.ends_with("shard 0 of the checkpoint is truncated"), "{message}");
     fs::write(&shard, "version https://git-lfs.github.com/spec/v1\n").unwrap();
     assert!(matches!(load(&folder), Err(Error::Unsupported(advice)) if advice.contains("git lfs")));
     fs::remove_file(&shard).unwrap();
     assert!(load(&folder).unwrap_err().to_string().contains("variables.data-00000-of-00001"));
+}
+
+#[test]
+fn one_flipped_bit_is_refused_unless_the_model_is_only_counted() {
+    let folder = scratch_copy("object_graph");
+    let counting = Options { skip_checksums: true, ..Options::default() };
+    let mut noticed = 0;
+    for shard in 0..2 {
+        let shard = folder.path().join(format!("variables/variables.data-0000{shard}-of-00002"));
+        let sound = fs::read(&shard).unwrap();
+        // A weight, and a word.
+        for mark in [&3f32.to_le_bytes()[..], b"three"] {
+            let Some(at) = sound.windows(mark.len()).position(|bytes| bytes == mark) else {
+                continue;
+            };
+            let mut damaged = sound.clone();
+            damaged[at] ^= 1;
+            fs::write(&shard, damaged).unwrap();
+            assert!(load(&folder).unwrap_err().to_string().contains("checksum does not match"));
+            assert!(opscope_import::load(&folder, &counting).is_ok());
+            noticed += 1;
+        }
+        fs::write(&shard, sound).unwrap();
+    }
+    assert_eq!(noticed, 2);
 }

@@ -1,6 +1,6 @@
 use opscope_ir::{Attribute, DType, Module, Op, Tensor};
 
-use crate::{content, load, module, op, read};
+use crate::{content, load, module, op, read, refusal};
 
 fn operand<'a>(module: &'a Module, op: &Op, index: usize) -> &'a Op {
     &module[module[op.operands[index]].producer.unwrap()]
@@ -162,4 +162,28 @@ fn the_converters_text_is_decoded_as_the_flatbuffer_is() {
     assert_eq!(op(&model, "tfl.custom").attributes.int("axis"), Some(3));
     let model = read(text.replace("[2, 0, 1]", "[2, 0, 9]")).unwrap().module;
     assert!(constant(&model, "tfl.custom", 0).is_elided());
+}
+
+#[test]
+fn a_model_may_be_an_array_in_c() {
+    let array = |name: &str, byte: fn(&u8) -> String| {
+        let bytes: Vec<_> = content(name).iter().map(byte).collect();
+        bytes.chunks(12).map(|line| line.join(", ")).collect::<Vec<_>>().join(", /* { */\n  ")
+    };
+    let hexadecimal = array("int8.tflite", |byte| format!("{byte:#04x}"));
+    let signed = array("int8.tflite", |&byte| (byte as i8).to_string());
+    let source = |array: &str| {
+        format!(
+            "// Made by xxd.\n#include <a.h>\nnamespace {{ int size[] = {{1, 2}};\nchar m[] = {{\n{array}}}; }}"
+        )
+    };
+    for text in [source(&hexadecimal), source(&format!("{signed},\n")), hexadecimal.clone()] {
+        assert_eq!(read(text).unwrap().module, module("int8.tflite"));
+    }
+    let second = source(&array("int4.tflite", |byte| format!("{byte}u")));
+    let both = read(source(&hexadecimal) + &second).unwrap();
+    assert_eq!(both.module, module("int4.tflite"));
+    assert!(both.warnings[0].starts_with("the last of 2 models"));
+    assert!(refusal(&source(&hexadecimal)[..900]).contains("the text ends here"));
+    assert!(refusal(source(&format!("{hexadecimal}, 0x100"))).contains("expected a byte"));
 }

@@ -29,7 +29,7 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<()> {
     let (mut settings, budget) = (arguments.execution.settings(), arguments.length.budget());
     arguments.deployment.add_to(&mut settings)?;
-    let model = Model::open(&arguments.model)?;
+    let model = Model::open_with(&arguments.model, &settings.reading)?;
     let latency = model.bench(
         &settings,
         arguments.plan.into(),

@@ -1,5 +1,6 @@
 //! The flags that several commands share.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -29,6 +30,9 @@ pub(crate) use one_of;
 #[derive(Args)]
 #[command(next_help_heading = "What to run")]
 pub struct Target {
+    /// Which module of a file that holds several, from 1 [default: the last whole one]
+    #[arg(long, value_name = "N")]
+    module: Option<NonZeroUsize>,
     /// The function or signature
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
@@ -43,6 +47,7 @@ pub struct Target {
 impl Target {
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
+        settings.reading.module = self.module.map(usize::from);
         settings.entry.clone_from(&self.entry);
         settings.fetches.clone_from(&self.fetch);
         settings.shapes = self.shape.iter().cloned().collect();

@@ -53,7 +53,8 @@ pub fn main(arguments: Arguments) -> Result<()> {
         .map(|path| destination::check(path, Kind::Lowered, read))
         .transpose()?;
     let run = arguments.costs.as_deref().map(Run::open).transpose()?;
-    let (model, settings) = (Model::open(&arguments.model)?, arguments.target.settings());
+    let settings = arguments.target.settings();
+    let model = Model::open_with(&arguments.model, &settings.reading)?;
     let mut lowered = match arguments.to {
         Dialect::Tfrt => model.to_tfrt(&settings, arguments.fuse, run.as_ref())?,
         Dialect::Tf => model.to_tf(&settings, arguments.fuse)?,

@@ -41,7 +41,7 @@ pub fn main(arguments: Arguments) -> Result<()> {
     arguments.deployment.add_to(&mut settings)?;
     let folder = arguments.out.unwrap_or_else(|| new_folder(&arguments.model));
     Run::check_destination(&folder)?;
-    let model = Model::open(&arguments.model)?;
+    let model = Model::open_with(&arguments.model, &settings.reading)?;
     let mut run =
         model.profile(&settings, arguments.length.budget(), &mut output::progress("Measuring"))?;
     let paths = Paths::here();

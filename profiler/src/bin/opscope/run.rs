@@ -45,7 +45,7 @@ pub fn main(arguments: Arguments) -> Result<()> {
         // A failure to print shows when the results are printed.
         false => text.lines().for_each(|line| _ = output::print(printable(line) + "\n")),
     };
-    let outcome = Model::open(&arguments.model)?.run(
+    let outcome = Model::open_with(&arguments.model, &settings.reading)?.run(
         &settings,
         arguments.plan.into(),
         arguments.steps,

@@ -18,7 +18,7 @@ pub struct Arguments {
     #[arg(required = true, value_name = "MODEL", help = flags::MODEL_HELP)]
     models: Vec<PathBuf>,
     /// Read MLIR text as separate modules between `// -----` lines
-    #[arg(long)]
+    #[arg(long, conflicts_with = "module")]
     split_input_file: bool,
     /// Show modules, functions and terminators too
     #[arg(long)]
@@ -71,7 +71,9 @@ pub fn main(arguments: Arguments) -> Result<()> {
     {
         return Err(output::invalid("this format is not text; add --output FILE"));
     }
-    let settings = arguments.target.settings();
+    let mut settings = arguments.target.settings();
+    settings.reading.split_input_file = arguments.split_input_file;
+    settings.reading.skip_checksums = true;
     let read = arguments.models.iter().map(AsRef::as_ref);
     arguments
         .output
@@ -79,8 +81,7 @@ pub fn main(arguments: Arguments) -> Result<()> {
         .map(|path| destination::check(path, Kind::Report, read))
         .transpose()?;
     let count = |path| {
-        let model =
-            if arguments.split_input_file { Model::open_split(path) } else { Model::open(path) }?;
+        let model = Model::open_with(path, &settings.reading)?;
         let clusters = arguments.clusters.then(|| model.clusters(&settings)).transpose()?;
         Ok(Stats { clusters, ..model.stats(&settings)? })
     };

@@ -24,6 +24,8 @@ pub struct BundleEntry {
     pub offset: u64,
     #[prost(uint64, tag = "5")]
     pub size: u64,
+    #[prost(fixed32, tag = "6")]
+    pub checksum: u32,
     #[prost(message, repeated, tag = "7")]
     pub slices: Vec<TensorSlice>,
 }

@@ -3,6 +3,7 @@
 //! Each `.generic.mlir` fixture is what MLIR prints for the file beside it, by way of
 //! `datasets/export/mlir_fixtures.py`.
 
+mod dumps;
 mod errors;
 mod printing;
 mod syntax;
