@@ -6,6 +6,8 @@ mod schema;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use opscope_import::Content;
+
 pub use self::schema::Options;
 use self::schema::SuiteFile;
 use crate::{Error, Result};
@@ -32,7 +34,16 @@ pub struct Case {
 pub fn read_suite(path: &Path) -> Result<Vec<Case>> {
     let cases = match path.is_dir() {
         true => folder::search(path)?,
-        false => parse(&opscope_import::read_text(path)?, path.parent().unwrap_or(path))?,
+        false => match opscope_import::content_of(path)? {
+            Content::Text(text) => {
+                parse(&String::from_utf8_lossy(&text), path.parent().unwrap_or(path))?
+            }
+            Content::Binary(_) => {
+                return Err(Error::Invalid(
+                    "a suite is a folder or TOML text, and this is neither".into(),
+                ));
+            }
+        },
     };
     let mut names = HashSet::new();
     match cases.iter().find(|case| !names.insert(&case.name)) {

@@ -21,4 +21,4 @@ mod tflite;
 pub use error::{Error, Position, Result};
 pub use format::Format;
 pub use model::{Model, Options, load, read};
-pub use source::{read_text, release_mapped_pages};
+pub use source::{Content, content_of, release_mapped_pages};

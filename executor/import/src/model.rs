@@ -6,6 +6,7 @@ use bytes::Bytes;
 use opscope_ir::Module;
 
 use crate::choice::choose;
+use crate::source::Content;
 use crate::{
     Error, Format, Result, bytecode, embedded, format, mlir, onnx, source, tensorflow, tflite,
 };
@@ -52,10 +53,9 @@ fn saved_model_file(folder: &Path) -> Result<PathBuf> {
 }
 
 fn read_at(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Model> {
-    let bytes = source::decompress(bytes)?;
-    let mut model = match format::is_text(&bytes) {
-        true => read_text(source::utf8(&bytes), path, options)?,
-        false => read_binary(bytes, path, options)?,
+    let mut model = match Content::of(bytes)? {
+        Content::Text(text) => read_text(text, path, options)?,
+        Content::Binary(bytes) => read_binary(bytes, path, options)?,
     };
     embedded::read_modules(&mut model);
     Ok(model)

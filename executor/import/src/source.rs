@@ -10,6 +10,7 @@ use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use memmap2::Mmap;
 
+use crate::format::is_text;
 use crate::limits::DECOMPRESSED_BYTES;
 use crate::{Error, Result};
 
@@ -67,7 +68,7 @@ pub(crate) fn drain(stream: impl Read) -> Result<Bytes> {
 }
 
 /// The content of a gzipped file; any other file is its own.
-pub(crate) fn decompress(bytes: Bytes) -> Result<Bytes> {
+fn decompress(bytes: Bytes) -> Result<Bytes> {
     if !bytes.starts_with(b"\x1f\x8b") {
         return Ok(bytes);
     }
@@ -77,13 +78,27 @@ pub(crate) fn decompress(bytes: Bytes) -> Result<Bytes> {
     })
 }
 
-/// The text of a file that is no model, decoded as a model's would be.
-pub fn read_text(path: &Path) -> Result<String> {
-    Ok(String::from_utf8_lossy(&utf8(&decompress(map(path)?)?)).into_owned())
+/// What a file holds once it is decompressed.
+pub enum Content {
+    /// As UTF-8.
+    Text(Bytes),
+    Binary(Bytes),
+}
+
+impl Content {
+    pub(crate) fn of(bytes: Bytes) -> Result<Content> {
+        let bytes = decompress(bytes)?;
+        Ok(if is_text(&bytes) { Content::Text(utf8(&bytes)) } else { Content::Binary(bytes) })
+    }
+}
+
+/// Reads any file as a model's is read.
+pub fn content_of(path: &Path) -> Result<Content> {
+    Content::of(map(path)?)
 }
 
 /// Text as UTF-8 without a byte-order mark.
-pub(crate) fn utf8(bytes: &Bytes) -> Bytes {
+fn utf8(bytes: &Bytes) -> Bytes {
     match encoding_rs::UTF_8.decode(bytes).0 {
         Cow::Borrowed(text) => bytes.slice_ref(text.as_bytes()),
         Cow::Owned(text) => text.into(),
