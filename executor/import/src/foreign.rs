@@ -21,9 +21,6 @@ const CHECKPOINT: &str = "this is a TensorFlow checkpoint's index, which holds n
     SavedModel folder, or the .meta file beside it";
 const ARCHIVE: &str = "this is an archive; unpack it, and give the model file or folder inside";
 const COMPRESSED: &str = "of compressed files only gzip is read; decompress this one first";
-const HLO: &str = "this is HLO text, which is not read; write StableHLO instead, with \
-    `jax.jit(f).lower(*args).as_text(debug_info=True)` or, in TensorFlow, \
-    `f.experimental_get_compiler_ir(*args)(stage=\"stablehlo\")`";
 const LFS: &str =
     "this is a Git LFS pointer, not the model itself; fetch the model with `git lfs pull`";
 
@@ -75,7 +72,5 @@ pub(crate) fn refuse_pointer(bytes: &[u8]) -> Result<()> {
 
 pub(crate) fn refuse_text(text: &str) -> Result<()> {
     refuse_pointer(text.as_bytes())?;
-    let openings = [("HloModule ", HLO), ("ir_version:", ONNX_TEXT)];
-    let text = text.trim_start();
-    refuse(openings.iter().find(|(opening, _)| text.starts_with(opening)).map(|row| row.1))
+    refuse(text.trim_start().starts_with("ir_version:").then_some(ONNX_TEXT))
 }

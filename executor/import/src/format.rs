@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::{Error, Result, bytecode, foreign, mlir, onnx, tensorflow, tflite};
+use crate::{Error, Result, bytecode, foreign, hlo, mlir, onnx, tensorflow, tflite};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,6 +18,7 @@ pub enum Format {
     SavedModel,
     TfLite,
     Onnx,
+    Hlo,
 }
 
 impl fmt::Display for Format {
@@ -31,6 +32,7 @@ impl fmt::Display for Format {
             Format::SavedModel => "SavedModel",
             Format::TfLite => "TFLite",
             Format::Onnx => "ONNX",
+            Format::Hlo => "HLO text",
         })
     }
 }
@@ -65,14 +67,19 @@ pub(crate) fn of_text(text: &str) -> Result<Format> {
         return Err(Error::invalid("the file is empty"));
     }
     foreign::refuse_text(text)?;
+    let hlo = || hlo::start(text).map(|_| Format::Hlo);
     let mlir = || (mlir::looks_like_mlir(text) || mlir::is_printed(text)).then_some(Format::Mlir);
     let c_array = || tflite::c_array::holds_model(text).then_some(Format::TfLite);
-    tensorflow::text_format(text).or_else(mlir).or_else(c_array).ok_or_else(unrecognised)
+    tensorflow::text_format(text)
+        .or_else(mlir)
+        .or_else(hlo)
+        .or_else(c_array)
+        .ok_or_else(unrecognised)
 }
 
 fn unrecognised() -> Error {
     Error::invalid(
         "not a model in a known format (MLIR text or bytecode, jax.export, GraphDef, MetaGraphDef, \
-         SavedModel, TFLite, ONNX)",
+         SavedModel, TFLite, ONNX, HLO text)",
     )
 }

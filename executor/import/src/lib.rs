@@ -1,13 +1,16 @@
-//! Reads MLIR, GraphDef, SavedModel, TFLite and ONNX files into opscope's IR.
+//! Reads MLIR, GraphDef, SavedModel, TFLite, ONNX and HLO files into opscope's IR.
 
 pub mod bytecode;
 mod choice;
+mod dump_folder;
 mod embedded;
 mod error;
+mod escapes;
 mod external;
 mod flatbuffer;
 mod foreign;
 mod format;
+pub mod hlo;
 pub mod limits;
 pub mod mlir;
 mod model;

@@ -36,3 +36,6 @@ impl Expansion {
 /// The attributes, types and values that MLIR text may stand for, through aliases, result counts
 /// and sparse constants, beyond one for each of its bytes. 64 bytes of a constant count as one.
 pub const IMPLIED_ITEMS: usize = 1 << 20;
+
+/// The devices that a model may be spread over.
+pub const DEVICES: usize = 4096;

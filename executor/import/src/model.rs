@@ -8,7 +8,8 @@ use opscope_ir::Module;
 use crate::choice::choose;
 use crate::source::Content;
 use crate::{
-    Error, Format, Result, bytecode, embedded, format, mlir, onnx, source, tensorflow, tflite,
+    Error, Format, Result, bytecode, dump_folder, embedded, format, hlo, mlir, onnx, source,
+    tensorflow, tflite,
 };
 
 /// How to read a model's file.
@@ -30,14 +31,16 @@ pub struct Model {
     pub warnings: Vec<String>,
 }
 
-/// Reads a file, a SavedModel folder, or standard input if `path` is `-`.
+/// Reads a file, a SavedModel or dump folder, or standard input if `path` is `-`.
 pub fn load(path: impl AsRef<Path>, options: &Options) -> Result<Model> {
     let path = path.as_ref();
     if path == Path::new("-") {
         return read(source::drain(std::io::stdin().lock())?, options);
     }
-    let file = if path.is_dir() { saved_model_file(path)? } else { path.into() };
-    read_at(source::map(&file)?, Some(&file), options)
+    let (file, notice) = if path.is_dir() { model_in(path)? } else { (path.into(), None) };
+    let mut model = read_at(source::map(&file)?, Some(&file), options)?;
+    model.warnings.extend(notice);
+    Ok(model)
 }
 
 /// Reads a file's content. A SavedModel's variables and assets need [`load`].
@@ -45,11 +48,19 @@ pub fn read(bytes: Bytes, options: &Options) -> Result<Model> {
     read_at(bytes, None, options)
 }
 
-fn saved_model_file(folder: &Path) -> Result<PathBuf> {
+/// The file of a folder that holds its model, and what the user should know about that choice.
+fn model_in(folder: &Path) -> Result<(PathBuf, Option<String>)> {
     let mut files = ["saved_model.pb", "saved_model.pbtxt"].iter().map(|name| folder.join(name));
-    files.find(|file| file.is_file()).ok_or_else(|| {
-        Error::invalid("this folder is not a SavedModel: it has no saved_model.pb or .pbtxt")
-    })
+    if let Some(file) = files.find(|file| file.is_file()) {
+        return Ok((file, None));
+    }
+    let (file, notice) = dump_folder::only_module(folder)?.ok_or_else(|| {
+        Error::invalid(
+            "this folder is not a SavedModel: it has no saved_model.pb or .pbtxt; nor has it a \
+             module that XLA or JAX dumped as text",
+        )
+    })?;
+    Ok((file, Some(notice)))
 }
 
 fn read_at(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Model> {
@@ -71,6 +82,9 @@ fn read_text(bytes: Bytes, path: Option<&Path>, options: &Options) -> Result<Mod
         Format::Mlir => {
             let mlir::Parsed { module, warnings } = mlir::parse_file(bytes, options)?;
             Ok(Model { format, module, warnings })
+        }
+        Format::Hlo => {
+            Ok(Model { format, module: hlo::parse(text, &bytes)?, warnings: Vec::new() })
         }
         Format::TfLite => tflite::c_array::read(text, path, options.module),
         _ => tensorflow::read(format, tensorflow::text_to_binary(format, text)?, path, options),

@@ -88,7 +88,9 @@ pub fn lower(module: &Arc<Module>, options: &Options) -> Result<Lowered> {
     while let Some(value) = values.pop() {
         match value {
             Value::Tensor(value) | Value::Dynamic(value) => results.push(value),
-            Value::Tuple(members) => values.extend(members.iter().cloned()),
+            Value::Tuple(members) | Value::Shards(members) => {
+                values.extend(members.iter().cloned())
+            }
             Value::List(..) | Value::Resource(_) | Value::Token | Value::Unknown => {}
         }
     }

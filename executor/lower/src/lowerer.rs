@@ -22,7 +22,7 @@ use crate::table::{Rule, front_end_of, front_ends, rule_of};
 use crate::value::Value;
 
 /// Calls and regions inside one another.
-const DEEPEST: usize = 100;
+pub(crate) const DEEPEST: usize = 100;
 
 /// Ops lowered in all, counting each call of a function, so that inlining cannot explode.
 const MOST_OPS: usize = 10_000_000;
@@ -292,7 +292,7 @@ impl<'m> Lowerer<'m> {
         b.add(calls, seed)
     }
 
-    fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == DEEPEST {
             let function = &self.frame.function;
             return self.give_up(format!(
@@ -311,7 +311,7 @@ impl<'m> Lowerer<'m> {
 
     /// A source op that only transposes or slices its operand moves data, as it does in a framework.
     /// Views of what the op has itself computed stay views, so that a layout can flow on.
-    fn materialised(&mut self, result: ValueId) -> ValueId {
+    pub fn materialised(&mut self, result: ValueId) -> ValueId {
         let (graph, origin) = (self.b.graph(), self.b.origin());
         let (mut node, mut rearranges) = (graph.producer(result), false);
         while let (Op::View(view), true) = (&node.op, node.origin == origin) {
@@ -321,7 +321,7 @@ impl<'m> Lowerer<'m> {
         if rearranges && node.origin != origin { self.b.copy(result) } else { result }
     }
 
-    fn checked(&self, results: Vec<Value>, source: &Source) -> Result<Vec<Value>> {
+    pub fn checked(&self, results: Vec<Value>, source: &Source) -> Result<Vec<Value>> {
         let declared = &source.result_types;
         ensure!(
             results.len() >= declared.len(),

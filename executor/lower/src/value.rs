@@ -17,6 +17,8 @@ pub(crate) enum Value {
     /// A handle of a variable or table, as an index into the lowerer's resources.
     Resource(usize),
     Tuple(Arc<[Value]>),
+    /// What each of several devices holds.
+    Shards(Arc<[Value]>),
     /// Orders ops and carries no data: a token, a chain, a control edge, an omitted operand.
     Token,
     /// The result of an op that could not be lowered.

@@ -33,13 +33,20 @@ pub(super) fn describe(graph: &Graph, origin: &Origin, caller: Option<&Op>) -> O
     });
     (row.name, row.stack) = (name.to_owned(), frames.collect());
     // JAX shares a function between its calls, so locations in it are relative to the call.
-    if let Some(call) = called_by.filter(|call| call.op == "func.call") {
+    // XLA's passes make them whole again, and then they start as the call's own name does.
+    let is_whole =
+        |call: &Op| name.contains('/') && name.split('/').next() == call.name.split('/').next();
+    let is_relative = |call: &&Op| {
+        call.op == "func.call"
+            || call.op == "hlo.call" && call.name.contains('/') && !is_whole(call)
+    };
+    if let Some(call) = called_by.filter(is_relative) {
         let parts = [call.name.as_str(), name];
         row.name = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
         row.stack.extend(call.stack.iter().cloned());
     }
     // The nodes of a TensorFlow function are named without the scope that it is called in.
-    if let Some(call) = called_by.filter(|call| call.op != "func.call" && !name.is_empty())
+    if let Some(call) = called_by.filter(|call| !is_relative(call) && !name.is_empty())
         && let Some(outermost) = call.scope.split('/').next().filter(|scope| !scope.is_empty())
         && name.split('/').next() != Some(outermost)
     {
@@ -62,6 +69,6 @@ fn contents(op: &opscope_ir::Op) -> Vec<String> {
         .filter(|activation| !matches!(*activation, "NONE" | "Identity"));
     let fused: Vec<_> = listed.iter().filter_map(Attribute::as_str).chain(activation).collect();
     let head = op.short_name().trim_start_matches("_Fused").trim_end_matches("Ex");
-    let head = (!fused.is_empty()).then_some(head);
+    let head = (!fused.is_empty() && head != "fusion").then_some(head);
     head.into_iter().chain(fused).map(String::from).collect()
 }

@@ -42,6 +42,7 @@ fn an_inconsistent_graph_is_refused_at_its_node() {
 #[test]
 fn what_is_no_model_is_refused() {
     check("stats", "", 2, &["empty"]);
+    check("stats", "HloModule jit_f", 2, &["1:16", "ENTRY"]);
     check("stats", "Dear diary", 2, &["not a model"]);
     check("stats", b"\x1f\x8b\x08\0", 2, &["gzip"]);
     assert!(Sandbox::new().expect(2, "stats absent.mlir").stderr.contains("absent.mlir"));
@@ -50,7 +51,7 @@ fn what_is_no_model_is_refused() {
 
 #[test]
 fn a_format_that_is_not_read_gets_advice() {
-    check("stats", "HloModule jit_f", 3, &["as_text"]);
+    check("stats", "ir_version: 8", 3, &["ONNX"]);
     check("profile", "version https://git-lfs.github.com/spec/v1\n", 3, &["git lfs pull"]);
 }
 

@@ -8,7 +8,7 @@ use opscope_ir::{Attribute, Attributes, Name, Type};
 
 use super::cursor::Cursor;
 use super::tables::{Entry, Tables};
-use super::{builtin, hlo, quant, vhlo};
+use super::{builtin, hlo, quant, sdy, vhlo};
 use crate::limits::NESTING;
 use crate::{Result, mlir};
 
@@ -200,6 +200,7 @@ impl<'a> Entries<'a> {
             "builtin" => builtin::attribute(self, &mut data)?,
             "vhlo" => vhlo::attribute(self, &mut data)?,
             "stablehlo" | "mhlo" | "chlo" => hlo::attribute(self, dialect, &mut data)?,
+            "sdy" => sdy::attribute(self, &mut data)?,
             _ => None,
         };
         Ok(known.unwrap_or_else(|| Attribute::Other(format!("#{dialect}.unread").into())))

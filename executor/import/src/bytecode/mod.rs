@@ -12,6 +12,7 @@ mod locations;
 mod ops;
 mod properties;
 mod quant;
+mod sdy;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::text_schema::{Field, Kind};
 use super::types;
+use crate::escapes::{quoted_length, unescape};
 use crate::limits::NESTING;
 use crate::{Error, Result};
 
@@ -185,57 +186,15 @@ impl<'a> Encoder<'a> {
 
     /// Adjacent literals are one string.
     fn strings(&mut self) -> Result<()> {
-        while let Some(quote @ (b'"' | b'\'')) = self.peek() {
-            let opening = self.at;
-            self.at += 1;
-            loop {
-                let byte = self.rest().first().copied().filter(|&byte| byte != b'\n');
-                let unclosed = || Error::syntax(self.text, opening, "this string is never closed");
-                let byte = byte.ok_or_else(unclosed)?;
-                self.at += 1;
-                match byte {
-                    b'\\' => {
-                        self.escape().ok_or_else(|| self.error("invalid or unfinished escape"))?
-                    }
-                    _ if byte == quote => break,
-                    _ => self.binary.push(byte),
-                }
-            }
+        while let Some(b'"' | b'\'') = self.peek() {
+            let (text, opening) = (self.text, self.at);
+            let unclosed = || Error::syntax(text, opening, "this string is never closed");
+            self.at += quoted_length(self.rest()).ok_or_else(unclosed)?;
+            unescape(&text.as_bytes()[opening + 1..self.at - 1], &mut self.binary).map_err(
+                |at| Error::syntax(text, opening + 1 + at, "invalid or unfinished escape"),
+            )?;
         }
         Ok(())
-    }
-
-    /// What follows a backslash.
-    fn escape(&mut self) -> Option<()> {
-        let letter = *self.rest().first().filter(|letter| letter.is_ascii())?;
-        self.at += usize::from(!letter.is_ascii_digit());
-        let byte = match letter {
-            b'0'..=b'9' => self.digits(8, 3)? as u8,
-            b'x' | b'X' => self.digits(16, 2)? as u8,
-            b'u' | b'U' => {
-                let character =
-                    char::from_u32(self.digits(16, if letter == b'u' { 4 } else { 8 })?)?;
-                self.binary.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
-                return Some(());
-            }
-            b'a' => 7,
-            b'b' => 8,
-            b't' => b'\t',
-            b'n' => b'\n',
-            b'v' => 11,
-            b'f' => 12,
-            b'r' => b'\r',
-            b'\\' | b'\'' | b'"' | b'?' => letter,
-            _ => return None,
-        };
-        self.binary.push(byte);
-        Some(())
-    }
-
-    /// A number of at least one digit and at most `most`.
-    fn digits(&mut self, radix: u32, most: usize) -> Option<u32> {
-        let digits = self.rest().iter().take(most).map_while(|&c| char::from(c).to_digit(radix));
-        digits.inspect(|_| self.at += 1).reduce(|value, digit| value * radix + digit)
     }
 }
 

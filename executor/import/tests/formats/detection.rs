@@ -55,7 +55,6 @@ fn a_format_that_is_not_read_says_what_to_do() {
         (b"PK\x03\x04\0\0saved_model.pb", "unpack"),
         (b"\x89HDF\r\n\x1a\n\0", ".export("),
         (b"\x02\0\0\0\0\0\0\0{\"a\"", "no program"),
-        (b"HloModule jit_f, entry_computation_layout={}", "StableHLO"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (&content("saver.index"), ".meta"),
     ] {

@@ -4,6 +4,7 @@
 
 mod detection;
 mod graphdef;
+mod hlo;
 mod mlir;
 mod mutation;
 mod onnx;

@@ -95,3 +95,10 @@ fn mlir_text() {
         survives(&format!("mlir/{name}.mlir"), read_and_print);
     }
 }
+
+#[test]
+fn hlo_text() {
+    for name in ["compiled", "canonical", "lowered"] {
+        survives(&format!("hlo/{name}.txt"), read);
+    }
+}

@@ -3,6 +3,7 @@
 //! A body is lowered once, on scalars, to learn its terms. They are then either recognised as
 //! something that a kernel does, or applied to whole tensors.
 
+use opscope_import::hlo::CALLED;
 use opscope_ir::{Block, DType, TensorType, element_count};
 use opscope_runtime::{Builder, Error, Lifetime, Reducer, Result, ValueId, ensure};
 
@@ -37,25 +38,47 @@ fn on_its_own(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
     as_tensors(&results?)
 }
 
-/// The block of one of an op's regions. A TFLite operator names a subgraph instead.
-pub(super) fn region<'m>(op: &Source<'m>, index: usize) -> Result<&'m Block> {
-    let subgraph = || {
-        let mut names = ["body", "update_computation", "comparator"].into_iter();
-        let name = names.find_map(|name| op.attributes.symbol(name))?;
-        op.module[*op.module.symbols().get(name)?].block(0)
-    };
-    op.op()
-        .block(index)
-        .or_else(subgraph)
+/// The function that HLO, a custom call or a TFLite operator has in place of a region.
+fn callee<'m>(op: &Source<'m>, index: usize) -> Result<&'m str> {
+    let listed = op.attributes.get(CALLED).and_then(|all| all.as_list()?.get(index)?.as_symbol());
+    let mut names = ["body", "update_computation", "comparator"].into_iter();
+    listed
+        .or_else(|| names.find_map(|name| op.attributes.symbol(name)))
         .ok_or_else(|| Error::invalid(format!("region {index} is missing")))
 }
 
-/// The block of the function that a custom call has in place of a region.
-pub(super) fn called<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<&'m Block> {
-    let missing = || Error::invalid("called_computations must name a function with a body");
-    let name =
-        op.attribute("called_computations")?.as_list().and_then(|all| all.first()?.as_symbol());
-    op.module[lowerer.symbol(op.module, name.ok_or_else(missing)?)?].block(0).ok_or_else(missing)
+/// The block of one of an op's regions, or of the function in its place.
+pub(super) fn region<'m>(
+    lowerer: &mut Lowerer<'m>,
+    op: &Source<'m>,
+    index: usize,
+) -> Result<&'m Block> {
+    let Some(block) = op.op().block(index) else {
+        let function = &op.module[lowerer.symbol(op.module, callee(op, index)?)?];
+        return function.block(0).ok_or_else(|| Error::invalid("the function has no body"));
+    };
+    Ok(block)
+}
+
+/// Lowers that region or function on whole tensors.
+pub(super) fn run_region<'m>(
+    lowerer: &mut Lowerer<'m>,
+    op: &Source<'m>,
+    index: usize,
+    arguments: Vec<Value>,
+) -> Result<Vec<Value>> {
+    match op.op().regions.is_empty() {
+        true => lowerer.call(callee(op, index)?, arguments),
+        false => lowerer.region(op, index, arguments),
+    }
+}
+
+/// The results of a body, which in HLO are one tuple if they are several.
+fn elements(results: &[Value]) -> Result<Vec<ValueId>> {
+    match results {
+        [Value::Tuple(members)] => as_tensors(members),
+        _ => as_tensors(results),
+    }
 }
 
 pub(super) struct Body<'m> {
@@ -89,7 +112,7 @@ impl<'m> Body<'m> {
             return Err(failure.error);
         }
 
-        let (b, results) = (&lowerer.b, as_tensors(&results?)?);
+        let (b, results) = (&lowerer.b, elements(&results?)?);
         let is_scalar = |&result: &ValueId| b.rank(result) == 0;
         ensure!(results.iter().all(is_scalar), "the body must give single elements");
         let nodes = &b.graph().blocks[trial].nodes[arguments.len()..];
@@ -172,8 +195,8 @@ impl<'m> Body<'m> {
         let blank = |&dtype: &DType| b.splat(TensorType::new(dtype, [count]), 0);
         let blanks = self.result_types.iter().map(blank).collect();
         let results = control::count_to(lowerer, count, blanks, &mut |lowerer, index, results| {
-            let elements = each(&lines, |line| slice_at(&mut lowerer.b, line, 0, index))?;
-            let found = as_tensors(&lowerer.block(self.block, as_values(elements))?)?;
+            let arguments = each(&lines, |line| slice_at(&mut lowerer.b, line, 0, index))?;
+            let found = elements(&lowerer.block(self.block, as_values(arguments))?)?;
             let put = |(&all, one)| with_slice_at(&mut lowerer.b, [all, one], 0, index);
             results.iter().zip(found).map(put).collect()
         })?;

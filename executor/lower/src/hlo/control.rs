@@ -1,8 +1,10 @@
 //! Loops, branches, calls, tuples and tokens.
 
-use opscope_ir::{DType, TensorType};
+use opscope_ir::{DType, TensorType, Type};
 use opscope_runtime::{Binary, Comparison, Error, Result, ValueId, ensure};
 
+use super::body::run_region;
+use super::devices::flow::{Convoy, agreed};
 use super::indexing::{slice_at, with_slice_at};
 use super::{as_tensors, as_values, each, length};
 use crate::builtin::pass_on;
@@ -20,17 +22,18 @@ pub(super) const OPS: Family = &[
     ("async_update", General(pass_on)),
     ("case", General(case)),
     ("composite", General(composite)),
-    ("copy", General(pass_on)),
     ("create_token", General(|_, _| Ok(vec![Value::Token]))),
     ("domain", General(pass_on)),
-    ("fusion", General(|lowerer, op| lowerer.region(op, 0, op.inputs.clone()))),
     ("get_tuple_element", General(get_tuple_element)),
-    ("if", General(if_else)),
+    ("if", General(case)),
     ("optimization_barrier", General(pass_on)),
     ("scan", General(scan)),
     ("tuple", General(|_, op| Ok(vec![Value::Tuple(op.inputs.clone().into())]))),
     ("while", General(while_loop)),
     ("chlo.scan", General(scan)),
+    ("hlo.call", General(|lowerer, op| run_region(lowerer, op, 0, op.inputs.clone()))),
+    ("hlo.conditional", General(case)),
+    ("hlo.parameter", General(pass_on)),
 ];
 
 /// The work is done at once, and the future holds its results. MHLO names a function for it.
@@ -50,24 +53,35 @@ fn async_done(_: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     }
 }
 
+/// After a boolean, the branch for true is the first. Only in HLO does each take an operand.
 fn case<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let count = op.op().regions.len();
-    lowerer
-        .choose(op.value(0)?, count, &mut |lowerer, branch| lowerer.region(op, branch, Vec::new()))
-}
-
-fn if_else<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    lowerer.choose(op.value(0)?, 2, &mut |lowerer, holds| lowerer.region(op, 1 - holds, Vec::new()))
+    let (convoy, operands) = (Convoy::of(lowerer, op), op.inputs.get(1..).unwrap_or_default());
+    let choice = agreed(lowerer, op.value(0)?)?;
+    let count = op.op().regions.len().max(operands.len());
+    let is_boolean = op.input_types.first().and_then(Type::dtype) == Some(DType::Bool);
+    ensure!(!is_boolean || count == 2, "a boolean chooses between two branches, not {count}");
+    let results = lowerer.choose(&choice, count, &mut |lowerer, index| {
+        let branch = if is_boolean { 1 - index } else { index };
+        let arguments = Vec::from_iter(operands.get(branch).cloned());
+        convoy.load(run_region(lowerer, op, branch, arguments)?)
+    });
+    Ok(convoy.unload(results?))
 }
 
 fn while_loop<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
+    let convoy = Convoy::of(lowerer, op);
     let mut condition = |lowerer: &mut Lowerer<'m>, values| {
-        let results = lowerer.region(op, 0, values)?;
-        results.into_iter().next().ok_or_else(|| Error::invalid("the condition gives nothing"))
+        let results = run_region(lowerer, op, 0, convoy.unload(values))?;
+        agreed(
+            lowerer,
+            results.first().ok_or_else(|| Error::invalid("the condition gives nothing"))?,
+        )
     };
-    lowerer.repeat(op.inputs.clone(), &mut condition, &mut |lowerer, values| {
-        lowerer.region(op, 1, values)
-    })
+    let results =
+        lowerer.repeat(convoy.load(op.inputs.clone())?, &mut condition, &mut |lowerer, values| {
+            convoy.load(run_region(lowerer, op, 1, convoy.unload(values))?)
+        });
+    Ok(convoy.unload(results?))
 }
 
 fn composite<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {

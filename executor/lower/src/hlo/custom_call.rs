@@ -1,7 +1,7 @@
-//! `custom_call`, and the targets that JAX uses for shapes, shardings and top-k.
+//! `custom_call`, and the targets that JAX uses for shapes and top-k.
 
 use opscope_ir::{Attributes, DType, Name};
-use opscope_runtime::ops::Routine;
+use opscope_runtime::ops::{Routine, Work};
 use opscope_runtime::{Builder, Datum, Environment, Error, Result, ValueId, ensure};
 
 use super::sort::top_k;
@@ -15,14 +15,10 @@ use crate::value::Value;
 pub(super) const OPS: Family = &[
     ("custom_call", General(custom_call)),
     ("@LayoutConstraint", General(pass_on)),
-    ("@SPMDFullToShardShape", General(pass_on)),
-    ("@SPMDShardToFullShape", General(pass_on)),
-    ("@Sharding", General(pass_on)),
     ("@annotate_device_placement", General(pass_on)),
     ("@shape_assertion", Many(shape_assertion)),
     ("@stablehlo.dynamic_top_k", Many(dynamic_top_k)),
     ("@stablehlo.shape_refinement_operand_wrapper", General(pass_on)),
-    ("@xla.sdy.FuncResultSharding", General(pass_on)),
     ("@xla_ffi_python_cpu_callback", General(python_callback)),
     ("@xla_python_cpu_callback", General(python_callback)),
 ];
@@ -67,22 +63,27 @@ fn dynamic_top_k(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
 
 /// Holds a model with symbolic sizes to the constraints with which it was exported.
 fn shape_assertion(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
-    let (holds, assertion) = (op.input(0)?, ShapeAssertion(op.str("error_message")?.into()));
+    let holds = op.input(0)?;
     ensure!(b.dtype(holds) == DType::Bool, "a condition must be boolean, not {}", b.dtype(holds));
-    let operands = op.tensors()?;
+    assert(b, &op.tensors()?, op.str("error_message")?)
+}
+
+/// Fails unless the first operand is true: now if that is known, or else when the model runs.
+pub(super) fn assert(b: &mut Builder, operands: &[ValueId], message: &str) -> Result<Vec<ValueId>> {
+    let assertion = Assertion(message.into());
     let known = operands.iter().map(|&operand| Ok(b.known(operand)?.map(Datum::Tensor)));
     match known.collect::<Result<Option<Vec<_>>>>()? {
         Some(constants) => {
             assertion.violation(&constants)?.map_or(Ok(Vec::new()), |why| Err(Error::Invalid(why)))
         }
-        None => Ok(b.routine(assertion, &operands, Vec::new())),
+        None => Ok(b.routine(assertion, operands, Vec::new())),
     }
 }
 
 /// A message, in which `{0}` stands for the first operand after the condition.
-struct ShapeAssertion(Name);
+struct Assertion(Name);
 
-impl ShapeAssertion {
+impl Assertion {
     fn violation(&self, inputs: &[Datum]) -> Result<Option<String>> {
         if inputs[0].tensor()?.scalars().all(|holds| holds.to_i64() != 0) {
             return Ok(None);
@@ -96,12 +97,20 @@ impl ShapeAssertion {
     }
 }
 
-impl Routine for ShapeAssertion {
+impl Routine for Assertion {
     fn call(&self, inputs: &[Datum], _: &Environment) -> Result<Vec<Datum>> {
         self.violation(inputs)?.map_or(Ok(Vec::new()), |why| Err(Error::CheckFailed(why)))
     }
 
     fn has_effect(&self) -> bool {
         true
+    }
+
+    fn is_slow(&self) -> bool {
+        false
+    }
+
+    fn work(&self) -> Option<Work> {
+        Some(Work::NONE)
     }
 }

@@ -204,7 +204,8 @@ fn scatter<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>>
     let operands = op.tensors()?;
     let count = operands.len() / 2;
     ensure!(operands.len() % 2 == 1, "takes inputs, indices, and as many updates as inputs");
-    let (body, b) = (Body::combining(lowerer, region(op, 0)?, count)?, &mut lowerer.b);
+    let block = region(lowerer, op, 0)?;
+    let (body, b) = (Body::combining(lowerer, block, count)?, &mut lowerer.b);
     let mut inputs = body.promote(b, &operands[..count])?;
     let updates = body.promote(b, &operands[count + 1..])?;
     let (shape, update_shape) = (common_shape(b, &inputs)?, common_shape(b, &updates)?);

@@ -1,21 +1,23 @@
-//! StableHLO, with MHLO and CHLO.
+//! StableHLO, with MHLO, CHLO and XLA's HLO, whose reader gives ops the attributes of their twins.
 //!
 //! The target of a `custom_call` has a row of its own, as `@target`.
 
 mod bits;
 mod body;
 mod check;
-mod collective;
 mod contraction;
 mod control;
 mod convolution;
 mod custom_call;
+mod devices;
 mod elementwise;
 mod entry;
 pub(crate) mod fft;
+mod fusion;
 mod geometry;
 mod indexing;
 mod lapack;
+mod layout;
 pub(crate) mod linear_algebra;
 mod movement;
 mod normalization;
@@ -27,11 +29,15 @@ mod special;
 mod terms;
 mod window;
 
-use opscope_ir::{Attributes, Module, Op, OpId};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use opscope_ir::{Attributes, Block, Module, Op, OpId};
 use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
 use crate::arguments::Argument;
 use crate::dialect::FrontEnd;
+use crate::lowerer::Lowerer;
 use crate::source::{Source, size_of, sizes_of};
 use crate::table::{Dialect, Family, Rule};
 use crate::value::Value;
@@ -39,15 +45,19 @@ use crate::value::Value;
 const FAMILIES: &[Family] = &[
     bits::OPS,
     check::OPS,
-    collective::OPS,
     contraction::OPS,
     control::OPS,
     convolution::OPS,
     custom_call::OPS,
+    devices::collective::EXCHANGES,
+    devices::collective::NUMBERS,
+    devices::manual::OPS,
     elementwise::OPS,
     fft::OPS,
+    fusion::OPS,
     indexing::OPS,
     lapack::OPS,
+    layout::OPS,
     linear_algebra::OPS,
     movement::OPS,
     normalization::OPS,
@@ -63,25 +73,47 @@ pub(crate) struct StableHlo;
 
 impl FrontEnd for StableHlo {
     fn title(&self) -> &'static str {
-        "StableHLO, MHLO and CHLO"
+        "StableHLO, MHLO, CHLO and HLO"
     }
 
     fn names(&self) -> &'static [&'static str] {
-        &["stablehlo", "mhlo", "chlo", "check", "sdy"]
+        &["stablehlo", "mhlo", "hlo", "chlo", "check", "sdy"]
     }
 
     fn families(&self) -> Vec<Family> {
         FAMILIES.to_vec()
     }
 
-    /// The tables have StableHLO's and MHLO's names without the prefix, and the others whole.
     fn rule(&self, op: &Op) -> Option<Rule> {
-        let is_plain = matches!(op.dialect(), "stablehlo" | "mhlo");
-        Dialect::StableHlo.rule(if is_plain { op.short_name() } else { &op.name })
+        Dialect::StableHlo.rule(&row_name(op))
     }
 
     fn describe_arguments(&self, module: &Module, function: OpId, arguments: &mut [Argument]) {
         entry::find_donations(module, function, arguments);
+    }
+
+    fn prepare(&self, module: &Arc<Module>) -> Option<Arc<Module>> {
+        devices::whole::for_all_devices(module).map(Arc::new)
+    }
+
+    fn walk<'m>(&self, lowerer: &mut Lowerer<'m>, block: &'m Block) -> Option<Result<Vec<Value>>> {
+        devices::walk(lowerer, block)
+    }
+}
+
+/// The tables have StableHLO's and MHLO's names without the prefix, and the others whole. An HLO
+/// op has the row of its twin, if it has one.
+fn row_name(op: &Op) -> Cow<'_, str> {
+    match (op.dialect(), op.short_name()) {
+        ("stablehlo" | "mhlo", name) => name.into(),
+        ("hlo", "broadcast") => "broadcast_in_dim".into(),
+        ("hlo", "constant") if op.attributes.get("value").is_none() => "tuple".into(),
+        ("hlo", "dot") => "dot_general".into(),
+        ("hlo", "opt-barrier") => "optimization_barrier".into(),
+        ("hlo", name) if Dialect::StableHlo.rule(&op.name).is_none() => {
+            name.replace('-', "_").into()
+        }
+        _ => (*op.name).into(),
     }
 }
 

@@ -30,6 +30,8 @@ pub(super) const OPS: Family = &[
     ("transpose", One(|b, op| b.permute(op.input(0)?, &op.sizes("permutation")?))),
     ("chlo.constant", General(constant)),
     ("chlo.constant_like", One(constant_like)),
+    ("hlo.dynamic-reshape", One(reshape_to_operands)),
+    ("@SliceToDynamic", One(slice_to_operands)),
 ];
 
 fn constant_like(b: &mut Builder, op: &Source) -> Result<ValueId> {
@@ -90,6 +92,21 @@ fn reshape(b: &mut Builder, op: &Source) -> Result<ValueId> {
 fn dynamic_reshape(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let shape = result_shape(b, op, 1)?;
     b.reshape(op.input(0)?, &shape)
+}
+
+/// The sizes that the operands after the first hold, one each.
+fn size_operands(b: &mut Builder, op: &Source) -> Result<Vec<usize>> {
+    (1..op.inputs.len()).map(|index| size_of(op.constant_scalar(b, index)?.to_i64())).collect()
+}
+
+fn reshape_to_operands(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    let shape = size_operands(b, op)?;
+    b.reshape(op.input(0)?, &shape)
+}
+
+fn slice_to_operands(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    let mut sizes = size_operands(b, op)?.into_iter().enumerate();
+    sizes.try_fold(op.input(0)?, |tensor, (axis, size)| b.narrow(tensor, axis, 0, size))
 }
 
 fn get_dimension_size(b: &mut Builder, op: &Source) -> Result<ValueId> {

@@ -14,11 +14,14 @@ use crate::value::Value;
 pub(super) const OPS: Family = &[
     ("rng", General(rng)),
     ("rng_bit_generator", Many(|b, op| rng_bit_generator(b, op, op.static_result(1)?))),
+    ("hlo.rng-get-and-update-state", General(next_counter)),
+    ("@GetRngSeed", General(seed)),
     ("@stablehlo.dynamic_rng_bit_generator", Many(dynamic_rng_bit_generator)),
 ];
 
 fn rng(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
-    let ([first, second, _], key, b) = (op.operands()?, lowerer.random_key()?, &mut lowerer.b);
+    let (first, second) = (op.input(0)?, op.input(1)?);
+    let (key, b) = (lowerer.random_key()?, &mut lowerer.b);
     let shape = op.result_type(0).static_shape().map_or_else(|| constant_sizes(b, op, 2), Ok)?;
     let ty = TensorType::new(b.dtype(first), shape);
     let numbers = match op.str("rng_distribution")? {
@@ -45,6 +48,16 @@ fn rng(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
         other => return Err(Error::invalid(format!("{other:?} is not a distribution"))),
     };
     Ok(vec![Value::Tensor(numbers)])
+}
+
+/// The two words from which XLA's expansion of `rng` counts. The upper one differs in each call.
+fn next_counter(lowerer: &mut Lowerer, _: &Source) -> Result<Vec<Value>> {
+    let words = [lowerer.b.scalar(DType::U64, 0), lowerer.random_key()?];
+    Ok(vec![Value::Tensor(lowerer.b.stack(&words, 0)?)])
+}
+
+fn seed(lowerer: &mut Lowerer, _: &Source) -> Result<Vec<Value>> {
+    Ok(vec![Value::Tensor(lowerer.b.scalar(DType::U64, lowerer.options.seed))])
 }
 
 fn dynamic_rng_bit_generator(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {

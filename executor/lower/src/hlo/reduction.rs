@@ -22,7 +22,8 @@ pub(super) const OPS: Family = &[
 fn map<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
     let inputs = op.tensors()?;
     common_shape(&lowerer.b, &inputs)?;
-    Body::of(lowerer, region(op, 0)?)?.apply(lowerer, &inputs).map(as_values)
+    let block = region(lowerer, op, 0)?;
+    Body::of(lowerer, block)?.apply(lowerer, &inputs).map(as_values)
 }
 
 /// The operands and the body of `reduce` and `reduce_window`, in the body's types.
@@ -69,8 +70,8 @@ pub(super) fn with_init(
 }
 
 fn reduce<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let Reduction { body, inputs, inits, shape } =
-        Reduction::of(lowerer, &op.tensors()?, region(op, 0)?)?;
+    let block = region(lowerer, op, 0)?;
+    let Reduction { body, inputs, inits, shape } = Reduction::of(lowerer, &op.tensors()?, block)?;
     let (b, mut axes) = (&mut lowerer.b, op.sizes("dimensions")?);
     axes.sort_unstable();
     let kept = other_axes(shape.len(), &axes)?;

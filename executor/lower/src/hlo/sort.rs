@@ -4,7 +4,7 @@ use opscope_ir::{DType, TensorType};
 use opscope_runtime::ops::{ArgSort, Order, OutOfRange};
 use opscope_runtime::{Binary, Builder, Comparison, Result, ValueId, ensure};
 
-use super::body::{Body, called, region, when_sized};
+use super::body::{Body, region, when_sized};
 use super::custom_call::backend_options;
 use super::terms::{Term, TermId, Terms};
 use super::{as_values, common_shape, each};
@@ -25,6 +25,7 @@ pub(super) const OPS: Family = &[
     ),
     ("chlo.top_k", Many(|b, op| top_k(b, op.input(0)?, op.size("k")?, true))),
     ("@ApproxTopK", General(approx_top_k)),
+    ("@TopK", Many(declared_top_k)),
 ];
 
 pub(super) fn top_k(
@@ -39,8 +40,15 @@ pub(super) fn top_k(
     Ok(vec![b.take_along(operand, indices, last)?, indices])
 }
 
+/// XLA writes this for the greatest elements only, and has their number in the results' shape.
+fn declared_top_k(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
+    let count = op.static_result(0)?.shape.last().copied().unwrap_or(0);
+    top_k(b, op.input(0)?, count, true)
+}
+
 fn sort<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let (inputs, comparator) = (op.tensors()?, Body::of(lowerer, region(op, 0)?)?);
+    let block = region(lowerer, op, 0)?;
+    let (inputs, comparator) = (op.tensors()?, Body::of(lowerer, block)?);
     let shape = common_shape(&lowerer.b, &inputs)?;
     let axis = axis_of(op.attributes.int("dimension").unwrap_or(-1), shape.len())?;
     first_sorted(lowerer, &comparator, &inputs, axis, shape[axis])
@@ -48,7 +56,7 @@ fn sort<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
 
 /// Gives the exact result, as XLA does on a CPU. The second half of the operands only serves as padding.
 fn approx_top_k<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let (operands, block) = (op.tensors()?, called(lowerer, op)?);
+    let (operands, block) = (op.tensors()?, region(lowerer, op, 0)?);
     let (inputs, comparator) = (&operands[..operands.len() / 2], Body::of(lowerer, block)?);
     let options = Source { attributes: backend_options(op)?, ..op.clone() };
     let axis = axis_of(options.int("reduction_dim")?, common_shape(&lowerer.b, inputs)?.len())?;

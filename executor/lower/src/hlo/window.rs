@@ -6,7 +6,7 @@ use opscope_runtime::ops::{
 };
 use opscope_runtime::{Builder, Comparison, Error, Reducer, Result, ValueId, ensure};
 
-use super::body::{Body, called, region, when_sized};
+use super::body::{Body, region, when_sized};
 use super::geometry::Axis;
 use super::indexing::Scatter;
 use super::reduction::{Reduction, is_identity, with_init};
@@ -48,7 +48,8 @@ fn paddings(window: &[Axis]) -> Vec<Padding> {
 }
 
 fn reduce_window<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let reduction = Reduction::of(lowerer, &op.tensors()?, region(op, 0)?)?;
+    let body = region(lowerer, op, 0)?;
+    let reduction = Reduction::of(lowerer, &op.tensors()?, body)?;
     reduce_each_window(lowerer, reduction, op.attributes)
 }
 
@@ -61,7 +62,7 @@ fn dynamic_reduce_window<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Resu
     for (name, index) in names.into_iter().zip(first..) {
         attributes.set(name, Attribute::int_array(op.constant_ints(&mut lowerer.b, index)?));
     }
-    let body = called(lowerer, op)?;
+    let body = region(lowerer, op, 0)?;
     let reduction = Reduction::of(lowerer, &op.tensors()?[..first], body)?;
     reduce_each_window(lowerer, reduction, &attributes)
 }
@@ -217,8 +218,9 @@ fn runs<'m>(
 
 fn select_and_scatter<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
     let [operand, source, init] = op.operands()?;
+    let blocks = [region(lowerer, op, 0)?, region(lowerer, op, 1)?];
     let (select, scatter) =
-        (Body::of(lowerer, region(op, 0)?)?, Body::combining(lowerer, region(op, 1)?, 1)?);
+        (Body::of(lowerer, blocks[0])?, Body::combining(lowerer, blocks[1], 1)?);
     let (b, dtype) = (&mut lowerer.b, scatter.result_types[0]);
     let (source, init, shape) =
         (b.convert(source, dtype)?, b.convert(init, dtype)?, b.shape(operand));

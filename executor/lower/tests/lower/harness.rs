@@ -83,3 +83,7 @@ pub fn is_close((actual, expected): (&Tensor, &Tensor)) -> bool {
     });
     actual.ty() == expected.ty() && numbers_agree && actual.strings().eq(expected.strings())
 }
+
+pub fn texts(list: &serde_json::Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|text| text.as_str().unwrap()).collect()
+}

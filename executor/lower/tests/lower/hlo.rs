@@ -252,7 +252,7 @@ fn malformed_ops_are_refused_with_their_cause() {
         ("stablehlo.custom_call @mine(%a, %b)", r#"the custom call "mine" is not supported"#),
         (
             r#""stablehlo.all_gather"(%a, %b) {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>}"#,
-            "several devices",
+            "states 1 device(s)",
         ),
     ];
     for (op, cause) in cases {

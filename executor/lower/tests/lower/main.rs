@@ -11,3 +11,4 @@ mod tensorflow;
 mod tf_data;
 mod tfl;
 mod tfrt;
+mod xla;

@@ -8,16 +8,12 @@ use opscope_runtime::ops::Op;
 use opscope_runtime::{Graph, PlanKind};
 use serde_json::Value;
 
-use crate::harness::{failure, is_close, lower, run_with, tensor};
+use crate::harness::{failure, is_close, lower, run_with, tensor, texts};
 
 static FAMILIES: LazyLock<Value> = LazyLock::new(|| {
     let text = flate2::read::GzDecoder::new(&include_bytes!("tf_data.json.gz")[..]);
     serde_json::from_str(&std::io::read_to_string(text).unwrap()).unwrap()
 });
-
-fn texts(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|text| text.as_str().unwrap()).collect()
-}
 
 fn fetching(case: &Value) -> Options {
     let fetches = texts(&case["fetches"]).into_iter().map(Into::into).collect();

@@ -55,9 +55,7 @@ fn portable_artifacts_read_as_stablehlo() {
 
 #[test]
 fn casts_around_sharding_ops_are_not_part_of_the_program() {
-    check_against_text("recent", "vhlo-1.12.0", |line| {
-        !line.contains("sdy.mesh mesh =") && !line.contains("sharding =")
-    });
+    check_against_text("recent", "vhlo-1.12.0", |_| true);
 }
 
 #[test]

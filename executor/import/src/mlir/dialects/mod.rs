@@ -9,6 +9,7 @@ pub mod convolution;
 pub mod corert;
 pub mod func;
 pub mod quant;
+mod sdy;
 mod shape;
 mod stablehlo;
 mod stablehlo_regions;
@@ -39,6 +40,7 @@ pub fn syntax(op: &str) -> Option<Syntax> {
         "corert" => corert::syntax(name),
         "func" => func::syntax(name),
         "quant" => quant::syntax(name),
+        "sdy" => sdy::syntax(name),
         "shape" => shape::syntax(name),
         "stablehlo" | "mhlo" => stablehlo::syntax(name),
         "tensor" => tensor::syntax(name),

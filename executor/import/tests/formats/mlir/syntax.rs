@@ -199,7 +199,7 @@ fn each_module_of_a_file_is_a_root() {
 #[test]
 fn unknown_ops_are_counted_with_one_warning() {
     let found = parsed(
-        r#"sdy.mesh @mesh = <["x"=2]>
+        r#"my.mesh @mesh = <["x"=2]>
         func.func @main(%n: index, %a: tensor<2xf32>) -> tensor<2xf32> {
           %0 = scf.for %i = %n to %n step %n iter_args(%sum = %a) -> (tensor<2xf32>) {
             %next = stablehlo.add %sum, %a : tensor<2xf32>
@@ -214,11 +214,11 @@ fn unknown_ops_are_counted_with_one_warning() {
     );
     assert_eq!(
         counts(&found.module),
-        "builtin.module 1, func.func 1, func.return 1, my.generic 1, my.split 1, scf.for 1, \
-         scf.yield 1, sdy.mesh 1, stablehlo.add 1"
+        "builtin.module 1, func.func 1, func.return 1, my.generic 1, my.mesh 1, my.split 1, \
+         scf.for 1, scf.yield 1, stablehlo.add 1"
     );
     let [warning] = &found.warnings[..] else { panic!("{:?}", found.warnings) };
-    assert!(warning.contains("my.split, scf.for, scf.yield, sdy.mesh"), "{warning}");
+    assert!(warning.contains("my.mesh, my.split, scf.for, scf.yield"), "{warning}");
     let repeat = op(&found.module, "scf.for");
     assert_eq!(&**found.module.locations.name(repeat.location).unwrap(), "loop");
     assert_eq!(op(&found.module, "my.split").operands[0], repeat.results[0]);
