@@ -240,7 +240,9 @@ def language_model() -> None:
         parameters = litert_schema.QuantizationParametersT()
         parameters.detailsType = getattr(litert_schema.QuantizationDetails, kind)
         parameters.details = getattr(litert_schema, f"{kind}T")()
-        vars(parameters.details).update({"scales": model.constant(scales), "zeroPoints": -1} | fields)
+        vars(parameters.details).update(
+            {"scales": model.constant(scales), "zeroPoints": -1} | fields
+        )
         model.graph.tensors[index].quantization = parameters
         return index
 

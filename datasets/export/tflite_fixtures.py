@@ -16,6 +16,7 @@ import tf_keras as keras
 
 import tflite_writer as w
 from tflite_assembled import ASSEMBLED, Random, floats
+from tflite_edges import EDGES
 
 
 @dataclass
@@ -222,11 +223,10 @@ def main(folder: Path, patterns: list[str]) -> None:
     def is_wanted(name: str) -> bool:
         return any(fnmatch(name, pattern) for pattern in patterns or ["*"])
 
-    # The second step shows that state is kept.
-    for assemble in filter(lambda assemble: is_wanted(assemble.__name__), ASSEMBLED):
+    for assemble in filter(lambda assemble: is_wanted(assemble.__name__), ASSEMBLED + EDGES):
         assembler = w.Assembler()
         assemble(assembler, np.random.default_rng(0))
-        w.write(folder / assemble.__name__, assembler.content(), assembler.inputs, steps=2)
+        assembler.write(folder / assemble.__name__)
     for make, modes in CONVERTED.items():
         for mode in modes.split():
             mode, as_text = mode.rstrip("+"), mode.endswith("+")

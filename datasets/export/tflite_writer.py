@@ -14,7 +14,9 @@ import flatbuffers
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import interpreter as litert
+from ai_edge_litert import pywrap_genai_ops
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 from tensorflow.compiler.mlir.lite.python import wrap_converter
 
 Arrays = Sequence[np.ndarray]
@@ -64,7 +66,11 @@ def stored_inputs(content: bytes, inputs: Arrays) -> Arrays:
 
 def run(content: bytes, inputs: Arrays, steps: int, kernels: str) -> Arrays:
     resolver = litert.OpResolverType[kernels]
-    interpreter = litert.Interpreter(model_content=content, experimental_op_resolver_type=resolver)
+    interpreter = litert.InterpreterWithCustomOps(
+        [pywrap_genai_ops.GenAIOpsRegisterer],
+        model_content=content,
+        experimental_op_resolver_type=resolver,
+    )
     interpreter.allocate_tensors()
     for _ in range(steps):
         for slot, value in zip(interpreter.get_input_details(), inputs):
@@ -85,7 +91,9 @@ def spelled(value: np.ndarray) -> str:
         return json.dumps(part.item() if element else bytes(part).decode())
 
     shape = "".join(f"{size}x" for size in value.shape)
-    return f"{items(value[()])} : tensor<{shape}{element or '!tf_type.string'}>"
+    return (
+        f"{items(value[()]) if value.size else ''} : tensor<{shape}{element or '!tf_type.string'}>"
+    )
 
 
 def write(
@@ -121,6 +129,7 @@ class Assembler:
         self.model.version, self.model.operatorCodes = 3, []
         self.model.buffers, self.model.subgraphs = [schema.BufferT()], []
         self.inputs: list[np.ndarray] = []
+        self.kernels = "BUILTIN_REF"
         self.subgraph()
 
     def subgraph(self) -> None:
@@ -145,7 +154,8 @@ class Assembler:
     def input(self, value: np.ndarray, *quantization: Any) -> int:
         if len(self.model.subgraphs) == 1:
             self.inputs.append(value)
-        self.graph.inputs.append(self.tensor(value.shape, value.dtype.name, *quantization))
+        dtype = "string" if value.dtype.kind == "S" else value.dtype.name
+        self.graph.inputs.append(self.tensor(value.shape, dtype, *quantization))
         return self.graph.inputs[-1]
 
     def constant(self, value: np.ndarray, *quantization: Any) -> int:
@@ -172,13 +182,23 @@ class Assembler:
             values = getattr(schema, f"{table}OptionsT")()
             assert options.keys() <= vars(values).keys(), options
             vars(values).update(options)
-            union = "2" if table.startswith("Stable") else ""
+            union = "" if hasattr(schema.BuiltinOptions, f"{table}Options") else "2"
             number = getattr(getattr(schema, f"BuiltinOptions{union}"), f"{table}Options")
             setattr(operator, f"builtinOptions{union}Type", number)
             setattr(operator, f"builtinOptions{union}", values)
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
         self.graph.outputs += outputs
+
+    def custom(self, code: str, inputs: list[int], outputs: list[int], **options: Any) -> None:
+        self.operator("CUSTOM", inputs, outputs)
+        self.model.operatorCodes[-1].customCode = code
+        self.graph.operators[-1].customOptions = list(flexbuffers.Dumps(options))
+
+    def write(self, path: Path) -> None:
+        """The second step shows that state is kept."""
+        content = self.content()
+        write(path, content, self.inputs, 2, expected=run(content, self.inputs, 2, self.kernels))
 
     def content(self) -> bytes:
         builder = flatbuffers.Builder()

@@ -1,9 +1,10 @@
-//! The part that each source op plays in a rewrite, told from its core nodes and so alike in every dialect.
+//! The part that each source op plays in a rewrite, told from its kind and its core nodes, and so
+//! alike in every dialect.
 
 use cranelift_entity::SecondaryMap;
 use opscope_runtime::ops::{Direction, Op};
 use opscope_runtime::{
-    Activation, Binary, Graph, Instruction, Node, NodeId, OriginId, Rewrite, ValueId,
+    Activation, Binary, Graph, Instruction, Node, NodeId, OpKind, OriginId, Rewrite, ValueId,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,24 +122,25 @@ impl<'a> Roles<'a> {
     }
 
     fn role(&self, origin: OriginId, size: usize, rewrite: &Rewrite) -> Role {
-        let name = self.graph.origins[origin].op.to_lowercase().replace('_', "");
-        let special = self.working(origin).find_map(|node| {
-            Some(match &node.op {
-                Op::Convolution(op) if op.direction != Direction::Forward => Role::OtherProduct,
-                Op::Convolution(op) if op.groups > 1 => Role::Depthwise,
-                Op::Convolution(_) => Role::Convolution,
-                Op::Contraction(_) if name.contains("einsum") => Role::OtherProduct,
-                Op::Contraction(op) if op.batch_axes > 0 || name.contains("batch") => {
-                    Role::BatchedMatrix
-                }
-                Op::Contraction(_) => Role::Matrix,
-                _ => return None,
-            })
-        });
+        let multiplies = self
+            .working(origin)
+            .any(|node| matches!(node.op, Op::Convolution(_) | Op::Contraction(_)));
+        let special = match self.graph.origins[origin].kind {
+            Some(OpKind::BatchNorm { .. }) => Some(Role::BatchNorm),
+            _ if !multiplies => None,
+            Some(OpKind::Convolution { direction: Direction::Forward, groups, .. }) => {
+                Some(if groups > 1 { Role::Depthwise } else { Role::Convolution })
+            }
+            Some(OpKind::MatMul { is_batched: true } | OpKind::Attention) => {
+                Some(Role::BatchedMatrix)
+            }
+            Some(OpKind::MatMul { .. } | OpKind::Recurrent) => Some(Role::Matrix),
+            _ => Some(Role::OtherProduct),
+        };
         let mut main = self.working(origin).filter(|node| self.size(node) == size);
         match (special, main.next(), main.next()) {
             (Some(role), ..) => role,
-            _ if name.contains("batchnorm") && !name.contains("grad") => Role::BatchNorm,
+
             _ if self.working(origin).any(|node| matches!(node.op, Op::Reduce(_))) => {
                 Role::Reduction
             }

@@ -2,7 +2,11 @@
 //! attribute comes as a parameter.
 
 pub(crate) mod arrays;
+pub(crate) mod elementwise;
 pub(crate) mod open_ended;
 pub(crate) mod operands;
+pub(crate) mod random;
+pub(crate) mod reductions;
 pub(crate) mod sequence;
 pub(crate) mod slices;
+pub(crate) mod table;

@@ -4,7 +4,7 @@ use opscope_ir::{Kind, Scalar};
 use opscope_runtime::{Builder, Result, ValueId, ensure};
 
 use super::elementwise::pair;
-use crate::nn::special::{bessel_i1e, hurwitz_zeta, of_elements, of_floats, polygamma};
+use crate::nn::special::{bessel_i1e, of_elements, of_floats, polygamma, zeta};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -13,10 +13,10 @@ pub(super) const OPS: Family = &[
     ("mulhi", One(mulhi)),
     ("chlo.bessel_i1e", One(|b, op| of_floats(b, &op.operands::<1>()?, |x| bessel_i1e(x[0])))),
     ("chlo.broadcast_polygamma", One(|b, op| pair(b, op).and_then(|pair| polygamma(b, pair)))),
-    ("chlo.broadcast_zeta", One(zeta)),
+    ("chlo.broadcast_zeta", One(|b, op| pair(b, op).and_then(|pair| zeta(b, pair)))),
     ("chlo.mulhi", One(mulhi)),
     ("chlo.polygamma", One(|b, op| pair(b, op).and_then(|pair| polygamma(b, pair)))),
-    ("chlo.zeta", One(zeta)),
+    ("chlo.zeta", One(|b, op| pair(b, op).and_then(|pair| zeta(b, pair)))),
 ];
 
 /// The upper half of the product of two integers.
@@ -33,9 +33,4 @@ fn mulhi(b: &mut Builder, op: &Source) -> Result<ValueId> {
             _ => (product as u128 >> dtype.bits()) as i128,
         })
     })
-}
-
-fn zeta(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let operands = pair(b, op)?;
-    of_floats(b, &operands, |pair| hurwitz_zeta(pair[0], pair[1]))
 }

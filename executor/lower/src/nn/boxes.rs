@@ -11,7 +11,7 @@ pub(crate) struct Suppression {
     pub overlap: f64,
     /// A box needs a score that is greater than this.
     pub least: f64,
-    /// If positive, an overlap lowers a score instead of removing the box.
+    /// If positive, a smaller overlap lowers the score.
     pub sigma: f64,
 }
 
@@ -27,11 +27,13 @@ impl Suppression {
         while let Some((_, Reverse(index), compared)) =
             queue.pop().filter(|_| kept.len() < self.most)
         {
-            let mut overlaps =
-                kept[compared..].iter().map(|&(other, _)| overlap(boxes[index], boxes[other]));
+            let overlaps =
+                || kept[compared..].iter().map(|&(other, _)| overlap(boxes[index], boxes[other]));
+            if overlaps().any(|iou| iou > self.overlap) {
+                continue;
+            }
             let weight = match self.sigma > 0.0 {
-                true => overlaps.map(|iou| (-0.5 * iou * iou / self.sigma).exp()).product(),
-                false if overlaps.any(|iou| iou > self.overlap) => continue,
+                true => overlaps().map(|iou| (-0.5 * iou * iou / self.sigma).exp()).product(),
                 false => 1.0,
             };
             scores[index] *= weight;

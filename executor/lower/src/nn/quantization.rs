@@ -57,16 +57,8 @@ impl Affine {
 
     /// The parameters of a quantized type, in a float type that holds them.
     pub fn of(b: &mut Builder, scheme: &Quantization, shape: &[usize]) -> Result<Affine> {
-        if let Some(Blocks { sizes, scales, zero_points }) = &scheme.blocks {
-            let size = |(axis, &length): (usize, &usize)| {
-                sizes
-                    .iter()
-                    .find(|&&(along, _)| along == axis)
-                    .map_or(length.max(1), |&(_, size)| size)
-            };
-            let block: Vec<_> = shape.iter().enumerate().map(size).collect();
-            let zeros = zero_points.clone().unwrap_or_else(|| Tensor::scalar(DType::F32, 0));
-            let parameters = [scales.clone(), zeros].map(|parameter| b.constant(parameter));
+        if let Some(blocks) = &scheme.blocks {
+            let (block, parameters) = block_parameters(b, blocks, shape);
             return Affine::new(b, parameters, shape, Granularity::Blocks(&block));
         }
         let dtype = if scheme.expressed == DType::F64 { DType::F64 } else { DType::F32 };
@@ -94,6 +86,26 @@ impl Affine {
         let stored = storage.store(b, [steps, self.zeros])?;
         b.reshape(stored, &b.shape(real))
     }
+}
+
+/// A block's size along each axis of `shape`, and the scales and zero points.
+pub(crate) fn block_parameters(
+    b: &mut Builder,
+    blocks: &Blocks,
+    shape: &[usize],
+) -> (Vec<usize>, [ValueId; 2]) {
+    let size = |(axis, &length): (usize, &usize)| {
+        blocks
+            .sizes
+            .iter()
+            .find(|&&(along, _)| along == axis)
+            .map_or(length.max(1), |&(_, size)| size)
+    };
+    let zeros = blocks.zero_points.clone().unwrap_or_else(|| Tensor::scalar(DType::F32, 0));
+    (
+        shape.iter().enumerate().map(size).collect(),
+        [blocks.scales.clone(), zeros].map(|parameter| b.constant(parameter)),
+    )
 }
 
 /// Repeats each parameter over its block. The result has two axes for each of `shape`, unless a
@@ -205,7 +217,7 @@ impl<'a> Stored<'a> {
 
     /// What stands for zero.
     pub fn zero(self) -> i64 {
-        self.scheme.map_or(0, |scheme| scheme.zero_points[0])
+        self.scheme.and_then(|scheme| scheme.zero_points.first().copied()).unwrap_or(0)
     }
 
     pub fn real(self, b: &mut Builder) -> Result<ValueId> {

@@ -1,11 +1,11 @@
 //! Reductions over whole axes, and running totals.
 
-use opscope_ir::{DType, element_count};
-use opscope_runtime::ops::Scan;
-use opscope_runtime::{Builder, Reducer, Result, ValueId, ensure};
+use opscope_ir::{DType, Scalar, Tensor, element_count};
+use opscope_runtime::ops::{Scan, routine};
+use opscope_runtime::{Builder, Comparison, Reducer, Result, ValueId, ensure};
 
 use super::arithmetic::conjugate;
-use super::positions;
+use super::{last_axis, positions};
 use crate::algebra::formula;
 
 /// Reduces `axes` by `reduce`, which may keep them or not, and then keeps them if asked to.
@@ -49,7 +49,8 @@ pub(crate) fn euclidean_norm(b: &mut Builder, x: ValueId, axes: &[usize]) -> Res
     })
 }
 
-/// The `i32` index of the first maximum or minimum along `axis`, which is reduced away.
+/// The `i32` index of the first maximum or minimum along `axis`, which is reduced away. A NaN
+/// counts as the extreme.
 pub(crate) fn first_extreme(
     b: &mut Builder,
     extreme: Reducer,
@@ -70,4 +71,58 @@ pub(crate) fn first_extreme(
 /// A running total. Floats narrower than `f32` accumulate in `f32`.
 pub(crate) fn cumulative(b: &mut Builder, x: ValueId, scan: Scan) -> Result<ValueId> {
     b.widened(&[x], |b, wide| b.scan(scan, wide[0]))
+}
+
+/// [`first_extreme`], but passing over NaN. If nothing beats the worst finite number, it gives 0.
+pub(crate) fn first_extreme_number(
+    b: &mut Builder,
+    extreme: Reducer,
+    mut x: ValueId,
+    axis: usize,
+) -> Result<ValueId> {
+    if b.dtype(x).is_float() {
+        let worst = b.like(x, finite_identity(extreme, b.dtype(x)));
+        let how = if extreme == Reducer::Maximum { Comparison::Greater } else { Comparison::Less };
+        let is_better = b.compare(how, x, worst)?;
+        x = b.select(is_better, x, worst)?;
+    }
+    first_extreme(b, extreme, x, axis)
+}
+
+/// A reducer's result for no elements, with the greatest finite number in place of an infinity.
+pub(crate) fn finite_identity(reducer: Reducer, dtype: DType) -> Scalar {
+    match reducer.identity(dtype) {
+        infinite if infinite.to_f64().is_infinite() && dtype.is_float() => {
+            Scalar::from_bits(dtype, infinite.to_bits(dtype) - 1)
+        }
+        identity => identity,
+    }
+}
+
+/// The logarithm of a running sum of exponentials. Each step has a scale of its own, since the
+/// first elements may lie far below the greatest, as masked ones do.
+pub(crate) fn cumulative_log_sum_exp(b: &mut Builder, x: ValueId, scan: Scan) -> Result<ValueId> {
+    ensure!(b.dtype(x).is_float(), "takes floats, not {}", b.dtype(x));
+    let last = last_axis(b, x)?;
+    let lines = b.move_axis(x, scan.axis, last)?;
+    let ty = b.ty(lines);
+    let length = ty.shape[last].max(1);
+    let accumulate = routine(move |inputs| {
+        let mut numbers = inputs[0].to_f64s();
+        for line in numbers.chunks_mut(length) {
+            let step = |before: f64, number: &mut f64| {
+                let gap = if before == *number { 0.0 } else { (before - *number).abs() };
+                let after = before.max(*number) + (-gap).exp().ln_1p();
+                *number = if scan.exclusive { before } else { after };
+                after
+            };
+            match scan.reverse {
+                true => line.iter_mut().rfold(f64::NEG_INFINITY, step),
+                false => line.iter_mut().fold(f64::NEG_INFINITY, step),
+            };
+        }
+        Ok(vec![Tensor::from_scalars(inputs[0].ty().clone(), numbers)])
+    });
+    let totals = b.routine(accumulate, &[lines], vec![ty.into()])[0];
+    b.move_axis(totals, last, scan.axis)
 }

@@ -40,7 +40,7 @@ impl Grid {
             [from, to].iter().all(|n| (1..=LONGEST).contains(n)),
             "cannot resize {from} to {to}: the limits are 1 and {LONGEST}"
         );
-        let step = match alignment.aligns_corners && to > 1 {
+        let step = match alignment.aligns_corners && from.min(to) > 1 {
             true => (from - 1) as f32 / (to - 1) as f32,
             false => from as f32 / to as f32,
         };

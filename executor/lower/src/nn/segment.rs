@@ -1,10 +1,11 @@
 //! Reductions over the rows that share a segment number.
 
-use opscope_ir::{Scalar, Tensor, TensorType};
+use opscope_ir::{Tensor, TensorType};
 use opscope_runtime::ops::{Indexing, OutOfRange};
 use opscope_runtime::{Builder, Reducer, Result, ValueId, ensure};
 
 use super::gather::{Update, scatter};
+use super::reduce::finite_identity;
 
 pub(crate) fn segment_count(sorted_ids: &Tensor) -> i64 {
     let last = sorted_ids.get(sorted_ids.count().saturating_sub(1));
@@ -21,12 +22,7 @@ pub(crate) fn reduce_segments(
     let ty = b.ty(data);
     ensure!(ty.shape.starts_with(&b.shape(ids)), "{} are not the segments of {ty}", b.ty(ids));
     let shape = [&[count], &ty.shape[b.rank(ids)..]].concat();
-    let empty = match reducer.identity(ty.dtype) {
-        infinite if infinite.to_f64().is_infinite() && ty.dtype.is_float() => {
-            Scalar::from_bits(ty.dtype, infinite.to_bits(ty.dtype) - 1)
-        }
-        identity => identity,
-    };
+    let empty = finite_identity(reducer, ty.dtype);
     let indexing = Indexing::elements(&shape, vec![0], OutOfRange::Skip);
     b.widened(&[data], |b, wide| {
         let start = b.splat(TensorType::new(b.dtype(wide[0]), shape), empty);

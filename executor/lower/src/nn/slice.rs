@@ -60,6 +60,8 @@ pub(crate) struct Masks {
     pub new_axis: i64,
     /// The entry is one index, and its axis is removed.
     pub shrink: i64,
+    /// The end counts from the begin, once that lies within the axis.
+    pub offset: i64,
 }
 
 /// What a NumPy subscript takes from a tensor.
@@ -109,7 +111,7 @@ impl Selection {
                 let begin =
                     (!has(masks.begin, entry)).then(|| begins[entry].known(1)).transpose()?;
                 let end = (!has(masks.end, entry)).then(|| ends[entry].known(2)).transpose()?;
-                selection.range(rest[0], [begin, end], steps[entry])?;
+                selection.range(rest[0], [begin, end], steps[entry], has(masks.offset, entry))?;
             }
         }
         selection.whole(&shape[selection.axes.len()..]);
@@ -140,7 +142,13 @@ impl Selection {
         Ok(())
     }
 
-    fn range(&mut self, length: usize, [begin, end]: [Option<i64>; 2], step: i64) -> Result<()> {
+    fn range(
+        &mut self,
+        length: usize,
+        [begin, end]: [Option<i64>; 2],
+        step: i64,
+        is_offset: bool,
+    ) -> Result<()> {
         ensure!(step != 0, "a stride cannot be zero");
         let (length, step) = (length as i128, i128::from(step));
         let (first, past) = if step > 0 { (0, length) } else { (length - 1, -1) };
@@ -148,7 +156,10 @@ impl Selection {
             (i128::from(index) + if index < 0 { length } else { 0 })
                 .clamp(first.min(past), first.max(past))
         };
-        let (begin, end) = (begin.map_or(first, clamped), end.map_or(past, clamped));
+        let begin = begin.map_or(first, clamped);
+        let end = end.map_or(past, |end| {
+            clamped(end.saturating_add(if is_offset { begin as i64 } else { 0 }))
+        });
         let size = (((end - begin) * step.signum()).max(0) + step.abs() - 1) / step.abs();
         let lowest = if size == 0 { 0 } else { begin.min(begin + (size - 1) * step) };
         if step < 0 && size > 1 {

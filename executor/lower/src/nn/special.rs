@@ -1,10 +1,12 @@
 //! Functions too rare for a kernel, computed element by element in the widest type.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{SQRT_2, TAU};
 
-use opscope_ir::{Scalar, Tensor};
+use opscope_ir::{DType, Scalar, Tensor};
 use opscope_runtime::ops::routine;
 use opscope_runtime::{Builder, Comparison, Result, Unary, ValueId, ensure};
+
+use crate::algebra::formula;
 
 /// The operands have one type, which is also the result's.
 pub(crate) fn of_elements(
@@ -48,8 +50,12 @@ pub(crate) fn bessel_i1e(x: f64) -> f64 {
     magnitude.copysign(x)
 }
 
+pub(crate) fn zeta(b: &mut Builder, operands: [ValueId; 2]) -> Result<ValueId> {
+    of_floats(b, &operands, |pair| hurwitz_zeta(pair[0], pair[1]))
+}
+
 /// The sum of `(q + k)^-s` over all `k >= 0`, by the Euler-Maclaurin formula.
-pub(crate) fn hurwitz_zeta(s: f64, q: f64) -> f64 {
+fn hurwitz_zeta(s: f64, q: f64) -> f64 {
     /// The Bernoulli numbers B2, B4, ...
     const BERNOULLI: [f64; 7] =
         [1. / 6., -1. / 30., 1. / 42., -1. / 30., 5. / 66., -691. / 2730., 7. / 6.];
@@ -92,4 +98,28 @@ pub(crate) fn polygamma(b: &mut Builder, [n, x]: [ValueId; 2]) -> Result<ValueId
     let (digamma, zero) = (b.unary(Unary::Digamma, x)?, b.like(n, 0));
     let is_digamma = b.compare(Comparison::Equal, n, zero)?;
     b.select(is_digamma, digamma, derivative)
+}
+
+/// The inverse of the standard normal distribution function.
+///
+/// In the tails `2p - 1` has lost the digits of `p`, so there Newton's method solves for its logarithm.
+pub(crate) fn normal_quantile(b: &mut Builder, p: ValueId) -> Result<ValueId> {
+    const TAIL: f64 = 1e-4;
+    const STEPS: usize = 3;
+    let dtype = b.dtype(p);
+    ensure!(dtype.is_float(), "takes floats, not {dtype}");
+    formula(b, [p], |[p]| {
+        let p = p.convert(DType::F64);
+        let share = p.min(1.0 - p);
+        let wanted = share.log();
+        let mut depth = (wanted * -2.0 - (wanted * (-2.0 * TAU)).log()).sqrt();
+        for _ in 0..STEPS {
+            let found = ((depth / SQRT_2).unary(Unary::Erfc) * 0.5).max(5e-324).log();
+            depth = depth + (found - wanted) * (found + depth.square() * 0.5).exp() * TAU.sqrt();
+        }
+        let central = (p * 2.0 - 1.0).unary(Unary::ErfInv) * SQRT_2;
+        (share.above(0.0) & share.below(TAIL))
+            .select(depth * (p - 0.5).sign(), central)
+            .convert(dtype)
+    })
 }

@@ -3,7 +3,7 @@
 use opscope_runtime::ops::WindowAxis;
 use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
-use super::quantized::weighted_operands;
+use super::quantized::{weighted_operands, with_weights};
 use crate::nn::convolution::{convolve, convolve_transposed};
 use crate::nn::dimensions;
 use crate::nn::weighted::Weighted;
@@ -45,6 +45,7 @@ pub(super) fn window(b: &Builder, op: &Source, sizes: [usize; 2]) -> Result<[Win
 }
 
 fn conv_2d(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    let op = &with_weights(b, op)?;
     let weighted = weighted_operands(b, op, [0, 1, 2])?.require_scales_along(0)?;
     // LiteRT gives a float input a zero point only if the weights have a scale for each feature.
     let is_asymmetric = weighted.filter.scheme.is_some_and(|scheme| scheme.axis.is_some());
@@ -52,6 +53,7 @@ fn conv_2d(b: &mut Builder, op: &Source) -> Result<ValueId> {
 }
 
 fn depthwise_conv_2d(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    let op = &with_weights(b, op)?;
     let weighted = weighted_operands(b, op, [0, 1, 2])?.require_scales_along(3)?;
     let filter = weighted.filter.with(b.permute(weighted.filter.value, &[3, 1, 2, 0])?);
     grouped(b, op, Weighted { filter, is_asymmetric: true, ..weighted })
@@ -71,6 +73,7 @@ fn grouped(b: &mut Builder, op: &Source, weighted: Weighted) -> Result<ValueId> 
 }
 
 fn transpose_conv(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    let op = &with_weights(b, op)?;
     let (shape, sliding) = (sizes_of(&op.constant_ints(b, 0)?)?, sliding(op, "hw")?);
     let weighted = weighted_operands(b, op, [2, 1, 3])?.require_scales_along(0)?;
     Weighted { is_asymmetric: true, ..weighted }.on_floats(b, |b, [input, filter]| {

@@ -1,14 +1,18 @@
 //! The fused LSTM, with optional coupled gates, peepholes, projection and layer normalization.
 
-use opscope_runtime::{Builder, Error, Result, ValueId};
+use opscope_ir::element_count;
+use opscope_runtime::{Builder, Result, ValueId};
 
 use super::activation::fused_activation;
-use super::quantized::{like_result, optional_operand, stored_operand};
-use super::recurrent::{Cell, both_ways, forwards, once, times};
+use super::quantized::{like_result, optional_operand, stored_operand, weighted_operands};
+use super::recurrent::{Cell, Fed, both_ways, forwards, once, times, with_states};
 use crate::lowerer::Lowerer;
 use crate::nn::activation::Activation;
+use crate::nn::arrange::split_evenly;
+use crate::nn::last_axis;
 use crate::nn::quantization::{Stored, stored_as};
 use crate::nn::recurrent::{Gate, Lstm, limited};
+use crate::nn::weighted::Weighted;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;
@@ -17,8 +21,9 @@ use crate::value::Value;
 pub(super) const OPS: Family = &[
     (
         "bidirectional_sequence_lstm",
-        General(|lowerer, op| both_ways(lowerer, op, [&FORWARD, &BACKWARD], 39)),
+        General(|lowerer, op| both_ways(lowerer, op, [&FORWARD, &BACKWARD], [39, 41])),
     ),
+    ("basic_lstm", General(basic_lstm)),
     ("lstm", General(lstm)),
     ("unidirectional_sequence_lstm", General(|lowerer, op| forwards(lowerer, op, &ALONE))),
 ];
@@ -30,17 +35,61 @@ struct Operands {
     /// The output state, and after it the cell state.
     states: usize,
     normalization: Option<usize>,
+    /// The four weights for an auxiliary input.
+    auxiliary: usize,
 }
 
-const ALONE: Operands = Operands { weights: 1, states: 18, normalization: Some(20) };
-const FORWARD: Operands = Operands { weights: 1, states: 35, normalization: None };
-const BACKWARD: Operands = Operands { weights: 18, states: 37, normalization: None };
+const ALONE: Operands = Operands { weights: 1, states: 18, normalization: Some(20), auxiliary: 40 };
+const FORWARD: Operands = Operands { weights: 1, states: 35, normalization: None, auxiliary: 40 };
+const BACKWARD: Operands = Operands { weights: 18, states: 37, normalization: None, auxiliary: 44 };
 
 fn lstm<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
     match op.attributes.str("kernel_type") {
-        Some("BASIC") => Err(Error::unsupported("the BASIC kernel")),
+        Some("BASIC") => basic_lstm(lowerer, op),
         _ => once(lowerer, op, &ALONE),
     }
+}
+
+/// Of the input, the last output, one matrix and one bias for all gates, and the last cell state.
+/// After the output and the cell state, it gives the two sides of its product.
+fn basic_lstm<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
+    let results = with_states(lowerer, op, vec![1, 4], |lowerer, states| {
+        let (b, input) = (&mut lowerer.b, stored_operand(op, 0)?);
+        let last = last_axis(b, input.value)?;
+        let joined = b.concatenate(&[input.value, states[0]], last)?;
+        let mut shape = b.shape(joined);
+        let rows = b.reshape(joined, &[element_count(&shape[..last]), shape[last]])?;
+        let weighted = weighted_operands(b, op, [0, 2, 3])?;
+        let sums = Weighted {
+            input: input.with(rows),
+            activation: Activation::NONE,
+            result: None,
+            ..weighted
+        }
+        .multiply(b)?;
+        shape[last] = b.shape(sums)[1];
+        let sums = b.reshape(sums, &shape)?;
+        let gates: Vec<_> = split_evenly(b, sums, last, 4)?
+            .into_iter()
+            .map(|sum| Gate { sum, peephole: None, gain: None, bias: None })
+            .collect();
+        let lstm = Lstm {
+            input: Some(gates[0]),
+            candidate: gates[1],
+            forget: Some(gates[2]),
+            output: gates[3],
+            activations: [Activation::Sigmoid, Activation::Tanh, Activation::Tanh],
+            gate_limit: None,
+            cell_limit: None,
+        };
+        let cell = stored_operand(op, 4)?.with(states[1]).real(b)?;
+        let [output, cell] = lstm.step(b, cell)?;
+        let [output, cell, sums] = [(output, 0), (cell, 1), (sums, 3)]
+            .map(|(real, result)| stored_as(b, real, op.result_type(result).quantization()));
+        let next = vec![output?, cell?];
+        Ok((next.clone(), [next, vec![joined, sums?]].concat()))
+    })?;
+    Ok(results.into_iter().map(Value::Tensor).collect())
 }
 
 /// An operand that may be left out, as real numbers.
@@ -60,7 +109,7 @@ impl Operands {
         b: &mut Builder,
         op: &Source,
         number: usize,
-        [input, hidden]: [Stored; 2],
+        (fed, hidden): (Fed, Stored),
     ) -> Result<Gate> {
         let recurrent = self.weights + 4 + number;
         let recurrent = match op.flag("diagonal_recurrent_tensors") {
@@ -70,7 +119,7 @@ impl Operands {
             }
             false => times(b, op, hidden, recurrent)?,
         };
-        let fed = times(b, op, input, self.weights + number)?;
+        let fed = fed.times(b, op, [self.weights + number, self.auxiliary + number])?;
         let peephole = [Some(8), Some(9), None, Some(10)][number];
         Ok(Gate {
             sum: b.add(fed, recurrent)?,
@@ -90,12 +139,11 @@ impl Cell for Operands {
         &self,
         b: &mut Builder,
         op: &Source,
-        input: ValueId,
+        fed: Fed,
         states: &[ValueId],
     ) -> Result<(Vec<ValueId>, ValueId)> {
         let hidden = stored_operand(op, self.states)?.with(states[0]);
-        let (fed, activation) =
-            ([stored_operand(op, 0)?.with(input), hidden], fused_activation(op)?);
+        let (fed, activation) = ((fed, hidden), fused_activation(op)?);
         let cell = stored_operand(op, self.states + 1)?.with(states[1]).real(b)?;
         let has_input_gate = optional_operand(b, op, self.weights)?.is_some();
         let lstm = Lstm {

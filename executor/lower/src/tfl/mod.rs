@@ -5,15 +5,19 @@
 
 mod activation;
 mod arrange;
-mod borrowed;
 mod convolution;
+mod elementwise;
 mod flow;
+mod lookup;
 mod lstm;
 mod pool;
 mod product;
 mod quantized;
 mod recurrent;
+mod reduce;
+mod signal;
 mod state;
+mod text;
 
 use opscope_ir::{Domain, Op};
 
@@ -21,18 +25,23 @@ use crate::dialect::FrontEnd;
 use crate::table::{Dialect, Family, Rule};
 
 const FAMILIES: &[Family] = &[
-    activation::OPS,
+    activation::ON_REALS,
     arrange::OPS,
-    borrowed::ON_REALS,
-    borrowed::ON_STORED,
     convolution::OPS,
+    elementwise::ON_REALS,
+    elementwise::OPS,
     flow::OPS,
+    lookup::OPS,
     lstm::OPS,
     pool::OPS,
     product::OPS,
     quantized::OPS,
     recurrent::OPS,
+    reduce::ON_REALS,
+    reduce::OPS,
+    signal::OPS,
     state::OPS,
+    text::OPS,
 ];
 
 pub(crate) struct LiteRt;
@@ -43,7 +52,7 @@ impl FrontEnd for LiteRt {
     }
 
     fn names(&self) -> &'static [&'static str] {
-        &["tfl"]
+        &["tfl", "quantfork"]
     }
 
     fn families(&self) -> Vec<Family> {
@@ -57,7 +66,14 @@ impl FrontEnd for LiteRt {
             return Dialect::TensorFlow.rule(op.name.strip_prefix("Flex")?);
         }
         if op.is_in("tfl", Domain::CUSTOM) || &*op.name == "tfl.custom" {
-            return Dialect::LiteRt.rule(&format!("@{}", op.attributes.str("custom_code")?));
+            let code = op.attributes.str("custom_code")?;
+            return match code.strip_prefix("Flex") {
+                Some(name) => Dialect::TensorFlow.rule(name),
+                None => Dialect::LiteRt.rule(&format!("@{code}")),
+            };
+        }
+        if op.dialect() == "quantfork" {
+            return Dialect::LiteRt.rule(&op.name);
         }
         let name = op.short_name().to_lowercase();
         Dialect::LiteRt

@@ -3,7 +3,8 @@
 use opscope_ir::{DType, element_count};
 use opscope_runtime::{Builder, Error, OpKind, Result, ValueId, ensure};
 
-use super::quantized::{finish, weighted_operands};
+use super::quantized::{finish, weighted_operands, with_weights};
+use crate::nn;
 use crate::nn::product::transposed_if;
 use crate::nn::weighted::Weighted;
 use crate::nn::{dimensions, mark_slow};
@@ -16,9 +17,13 @@ pub(super) const OPS: Family =
 
 /// The input is cut into rows as long as those of the weights, whatever its shape.
 fn fully_connected(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    let op = &with_weights(b, op)?;
     if let Some(format) = op.attributes.str("weights_format").filter(|&format| format != "DEFAULT")
     {
         return Err(Error::unsupported(format!("weights in the format {format:?}")));
+    }
+    if op.attributes.get("quant_spec").is_some() {
+        return Err(Error::unsupported("weights with a vendor's own quantization"));
     }
     let weighted = weighted_operands(b, op, [0, 1, 2])?.require_scales_along(0)?;
     let (input, [features, depth]) =
@@ -39,15 +44,21 @@ fn fully_connected(b: &mut Builder, op: &Source) -> Result<ValueId> {
 }
 
 fn batch_matmul(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    let op = &with_weights(b, op)?;
     b.describe(OpKind::MatMul { is_batched: true });
     let weighted = weighted_operands(b, op, [0, 1, 2])?;
     let (left, right) = (weighted.input, weighted.filter);
-    let (rank, is_adjoint) = (b.rank(right.value), op.flag("adj_y"));
+    let adjoints @ [_, is_adjoint] = [op.flag("adj_x"), op.flag("adj_y")];
+    // These are the sums of the stored values, whatever their scales and zero points.
+    if op.result_type(0).dtype() == Some(DType::I32) {
+        return nn::product::batch_matmul(b, [left.value, right.value], adjoints, DType::I32);
+    }
+    let rank = b.rank(right.value);
     let is_one_matrix = rank >= 2 && element_count(&b.shape(right.value)[..rank - 2]) == 1;
     if right.scheme.is_some() && is_one_matrix && rank <= b.rank(left.value) {
         let weighted = weighted.require_scales_along(rank - 1 - usize::from(is_adjoint))?;
         let (input, filter) = (
-            transposed_if(b, left.value, op.flag("adj_x"))?,
+            transposed_if(b, left.value, adjoints[0])?,
             transposed_if(b, right.value, !is_adjoint)?,
         );
         let (mut shape, filter) =
@@ -61,13 +72,7 @@ fn batch_matmul(b: &mut Builder, op: &Source) -> Result<ValueId> {
     if right.scheme.is_some() {
         mark_slow(b);
     }
-    let [left, right] = [(left, "adj_x"), (right, "adj_y")].map(|(operand, adjoint)| {
-        let mut real = operand.real(b)?;
-        if op.result_type(0).quantization().is_none() {
-            real = b.convert(real, op.result_type(0).dtype().unwrap_or(DType::F32))?;
-        }
-        transposed_if(b, real, op.flag(adjoint))
-    });
-    let product = b.matmul(left?, right?)?;
+    let operands = [left.real(b)?, right.real(b)?];
+    let product = nn::product::batch_matmul(b, operands, adjoints, b.dtype(operands[0]))?;
     finish(b, op, product)
 }

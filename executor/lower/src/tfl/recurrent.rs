@@ -1,9 +1,12 @@
 //! What the fused recurrent operators share, and the plain RNN and SVDF.
 
+use opscope_runtime::ops::OutOfRange;
 use opscope_runtime::{Builder, OpKind, Result, ValueId};
 
 use super::activation::fused_activation;
-use super::quantized::{like_result, optional_operand, real_operand, stored_operand};
+use super::quantized::{
+    like_result, optional_operand, real_operand, stored_operand, with_signed_weights,
+};
 use super::state::variable_tensor;
 use crate::common::sequence::{Sequence, over_time};
 use crate::lowerer::Lowerer;
@@ -20,24 +23,47 @@ use crate::value::Value;
 pub(super) const OPS: Family = &[
     (
         "bidirectional_sequence_rnn",
-        General(|lowerer, op| both_ways(lowerer, op, [&Rnn(1), &Rnn(5)], 9)),
+        General(|lowerer, op| both_ways(lowerer, op, [&Rnn(1), &Rnn(5)], [9, 10])),
     ),
     ("rnn", General(|lowerer, op| once(lowerer, op, &Rnn(1)))),
     ("svdf", General(|lowerer, op| once(lowerer, op, &Svdf))),
     ("unidirectional_sequence_rnn", General(|lowerer, op| forwards(lowerer, op, &Rnn(1)))),
 ];
 
+/// What a cell takes in one step, as `[batch, depth]`.
+#[derive(Clone, Copy)]
+pub(super) struct Fed<'a> {
+    pub input: Stored<'a>,
+    /// What the other direction of the layer below gave, if the cell has weights for it.
+    pub auxiliary: Option<Stored<'a>>,
+}
+
+impl Fed<'_> {
+    /// The sum of each times its weights, which are these operands.
+    pub fn times(
+        self,
+        b: &mut Builder,
+        op: &Source,
+        [weights, auxiliary]: [usize; 2],
+    ) -> Result<ValueId> {
+        let sum = times(b, op, self.input, weights)?;
+        let Some(other) = self.auxiliary else { return Ok(sum) };
+        let more = times(b, op, other, auxiliary)?;
+        b.add(sum, more)
+    }
+}
+
 /// One step of a recurrent operator.
 pub(super) trait Cell {
     /// The operands that hold its state. In a sequence, the first is also what it gives.
     fn states(&self) -> Vec<usize>;
 
-    /// From `[batch, depth]` and the states, the next states and the output, all as stored.
+    /// From its inputs and the states, the next states and the output, all as stored.
     fn step(
         &self,
         b: &mut Builder,
         op: &Source,
-        input: ValueId,
+        fed: Fed,
         states: &[ValueId],
     ) -> Result<(Vec<ValueId>, ValueId)>;
 }
@@ -62,16 +88,16 @@ pub(super) fn times(
     weighted.require_scales_along(0)?.multiply(b)
 }
 
-/// Gives `lower` the cell's states, and stores the next ones.
-fn with_states<'m>(
+/// Gives `lower` the states that these operands hold, and stores the next ones.
+pub(super) fn with_states<'m, T>(
     lowerer: &mut Lowerer<'m>,
     op: &Source<'m>,
-    cell: &dyn Cell,
-    lower: impl FnOnce(&mut Lowerer<'m>, Vec<ValueId>) -> Result<(Vec<ValueId>, ValueId)>,
-) -> Result<ValueId> {
+    operands: Vec<usize>,
+    lower: impl FnOnce(&mut Lowerer<'m>, Vec<ValueId>) -> Result<(Vec<ValueId>, T)>,
+) -> Result<T> {
     lowerer.b.describe(OpKind::Recurrent);
     let (mut variables, mut states) = (Vec::new(), Vec::new());
-    for index in cell.states() {
+    for index in operands {
         let variable = variable_tensor(lowerer, op, index)?;
         states.push(
             variable
@@ -95,10 +121,10 @@ pub(super) fn once<'m>(
     op: &Source<'m>,
     cell: &dyn Cell,
 ) -> Result<Vec<Value>> {
-    let step = |lowerer: &mut Lowerer, states: Vec<_>| {
-        cell.step(&mut lowerer.b, op, op.input(0)?, &states)
-    };
-    Ok(vec![Value::Tensor(with_states(lowerer, op, cell, step)?)])
+    let op = &with_signed_weights(&mut lowerer.b, op)?;
+    let fed = Fed { input: stored_operand(op, 0)?, auxiliary: None };
+    let step = |lowerer: &mut Lowerer, states: Vec<_>| cell.step(&mut lowerer.b, op, fed, &states);
+    Ok(vec![Value::Tensor(with_states(lowerer, op, cell.states(), step)?)])
 }
 
 pub(super) fn forwards<'m>(
@@ -106,48 +132,62 @@ pub(super) fn forwards<'m>(
     op: &Source<'m>,
     cell: &dyn Cell,
 ) -> Result<Vec<Value>> {
-    let outputs = with_states(lowerer, op, cell, |lowerer, states| {
-        sequence(lowerer, op, cell, states, false)
-    })?;
-    Ok(vec![Value::Tensor(outputs)])
+    let op = &with_signed_weights(&mut lowerer.b, op)?;
+    let fed = Fed { input: stored_operand(op, 0)?, auxiliary: None };
+    Ok(vec![Value::Tensor(sequence(lowerer, op, cell, fed, false)?)])
 }
 
-/// Runs the first cell forwards and the second backwards.
+/// Runs the first cell forwards and the second backwards. `auxiliary` has the indices of the
+/// auxiliary input and of some weights for it. Without those, it is the second cell's input.
 pub(super) fn both_ways<'m>(
     lowerer: &mut Lowerer<'m>,
     op: &Source<'m>,
-    cells: [&dyn Cell; 2],
-    auxiliary_input: usize,
+    [forward, backward]: [&dyn Cell; 2],
+    auxiliary: [usize; 2],
 ) -> Result<Vec<Value>> {
-    if optional_operand(&lowerer.b, op, auxiliary_input)?.is_some() {
-        return Err(opscope_runtime::Error::unsupported("an auxiliary input"));
-    }
-    let mut outputs = Vec::new();
-    for (cell, is_backward) in cells.into_iter().zip([false, true]) {
-        outputs.push(with_states(lowerer, op, cell, |lowerer, states| {
-            sequence(lowerer, op, cell, states, is_backward)
-        })?);
-    }
+    let op = &with_signed_weights(&mut lowerer.b, op)?;
+    let [other, weights] = auxiliary.map(|index| optional_operand(&lowerer.b, op, index));
+    let (other, has_weights) = (other?, weights?.is_some());
+    let first = Fed { input: stored_operand(op, 0)?, auxiliary: other.filter(|_| has_weights) };
+    let second = Fed { input: other.filter(|_| !has_weights).unwrap_or(first.input), ..first };
+    let mut outputs = vec![
+        sequence(lowerer, op, forward, first, false)?,
+        sequence(lowerer, op, backward, second, true)?,
+    ];
     if op.flag("merge_outputs") {
         outputs = vec![lowerer.b.concatenate(&outputs, 2)?];
     }
     Ok(outputs.into_iter().map(Value::Tensor).collect())
 }
 
+/// `all` has an axis of time.
 fn sequence<'m>(
     lowerer: &mut Lowerer<'m>,
     op: &Source<'m>,
     cell: &dyn Cell,
-    states: Vec<ValueId>,
+    all: Fed,
     is_backward: bool,
-) -> Result<(Vec<ValueId>, ValueId)> {
-    let (inputs, time) = (op.input(0)?, usize::from(!op.flag("time_major")));
-    let sequence =
-        Sequence { inputs, time, is_backward, states, output_dtype: op.result_dtype(0)? };
-    over_time(lowerer, op, sequence, &|b, [_, input], states| cell.step(b, op, input, states))
+) -> Result<ValueId> {
+    let (inputs, time, output_dtype) =
+        (all.input.value, usize::from(!op.flag("time_major")), op.result_dtype(0)?);
+    with_states(lowerer, op, cell.states(), |lowerer, states| {
+        let sequence = Sequence { inputs, time, is_backward, states, output_dtype };
+        over_time(lowerer, op, sequence, &|b, [index, input], states| {
+            let auxiliary = all.auxiliary.map(|other| {
+                b.take(other.value, index, time, OutOfRange::Clamp).map(|step| other.with(step))
+            });
+            cell.step(
+                b,
+                op,
+                Fed { input: all.input.with(input), auxiliary: auxiliary.transpose()? },
+                states,
+            )
+        })
+    })
 }
 
 /// The index of its first operand: weights, recurrent weights, bias and state follow one another.
+/// The auxiliary weights of the two directions are operands 10 and 11.
 struct Rnn(usize);
 
 impl Cell for Rnn {
@@ -159,13 +199,12 @@ impl Cell for Rnn {
         &self,
         b: &mut Builder,
         op: &Source,
-        input: ValueId,
+        fed: Fed,
         states: &[ValueId],
     ) -> Result<(Vec<ValueId>, ValueId)> {
-        let (input, state) =
-            (stored_operand(op, 0)?.with(input), stored_operand(op, self.0 + 3)?.with(states[0]));
+        let state = stored_operand(op, self.0 + 3)?.with(states[0]);
         let terms = [
-            times(b, op, input, self.0)?,
+            fed.times(b, op, [self.0, 10 + self.0 / 4])?,
             times(b, op, state, self.0 + 1)?,
             real_operand(b, op, self.0 + 2)?,
         ];
@@ -187,11 +226,10 @@ impl Cell for Svdf {
         &self,
         b: &mut Builder,
         op: &Source,
-        input: ValueId,
+        fed: Fed,
         states: &[ValueId],
     ) -> Result<(Vec<ValueId>, ValueId)> {
-        let (newest, weights) =
-            (times(b, op, stored_operand(op, 0)?.with(input), 1)?, real_operand(b, op, 2)?);
+        let (newest, weights) = (times(b, op, fed.input, 1)?, real_operand(b, op, 2)?);
         let (newest, [_, steps]) =
             (stored_as(b, newest, op.input_types[4].quantization())?, dimensions(b, weights)?);
         let state = remember(b, [states[0], newest], steps)?;

@@ -1,23 +1,44 @@
-//! Constants, and the tensors and tables that keep their contents from step to step.
+//! Constants, and the variables, tables and random generators that keep their contents from step to step.
 
-use opscope_ir::{Tensor, Type};
+use opscope_ir::{DType, Name, Tensor, Type};
 use opscope_runtime::{Error, Result};
 
-use super::borrowed::tensorflow;
 use super::quantized::stored_operand;
+use crate::common::random::{sample, sample_classes, with_generator};
+use crate::common::table::{find, import, size};
 use crate::lowerer::Lowerer;
-use crate::resource::Resource;
+use crate::nn::random::{standard_normal, unit_interval};
+use crate::resource::{Resource, held_type};
 use crate::source::Source;
-use crate::table::Family;
-use crate::table::Rule::General;
+use crate::table::Rule::{General, One};
+use crate::table::{Family, Rule};
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[
+    ("assign_variable", General(assign_variable)),
     ("hashtable", General(hashtable)),
+    ("hashtable_find", General(|lowerer, op| find(lowerer, op, op.result_type(0).dtype()))),
+    ("hashtable_import", General(import)),
     ("hashtable_size", General(hashtable_size)),
+    (
+        "multinomial",
+        General(|l, op| random(l, op, One(|b, op| sample_classes(b, op, op.result_dtype(0)?)))),
+    ),
     ("no_value", General(|_, _| Ok(vec![Value::Token]))),
     ("pseudo_const", General(constant)),
     ("pseudo_qconst", General(constant)),
+    ("pseudo_sparse_const", General(constant)),
+    ("pseudo_sparse_qconst", General(constant)),
+    (
+        "random_standard_normal",
+        General(|l, op| random(l, op, One(|b, op| sample(b, op, DType::F32, standard_normal)))),
+    ),
+    (
+        "random_uniform",
+        General(|l, op| random(l, op, One(|b, op| sample(b, op, DType::F32, unit_interval)))),
+    ),
+    ("read_variable", General(read_variable)),
+    ("var_handle", General(var_handle)),
 ];
 
 fn constant<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
@@ -58,11 +79,38 @@ fn hashtable(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     Ok(vec![lowerer.resource(Resource { names, ..Resource::default() })])
 }
 
-/// Unlike TensorFlow's, the size is a vector.
-fn hashtable_size<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
-    let scalar = Type::tensor(Some(Vec::new()), op.result_type(0).element().clone());
-    let as_tensorflow = Source { result_types: vec![scalar], ..op.clone() };
-    let size = lowerer.apply(tensorflow("LookupTableSizeV2")?, &as_tensorflow)?[0].tensor()?;
+/// The size is a vector, unless the dialect's type says otherwise.
+fn hashtable_size(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
+    let count = size(lowerer, op)?[0].tensor()?;
     let shape = op.result_type(0).static_shape().unwrap_or_else(|| vec![1]);
-    Ok(vec![Value::Tensor(lowerer.b.reshape(size, &shape)?)])
+    Ok(vec![Value::Tensor(lowerer.b.reshape(count, &shape)?)])
+}
+
+fn var_handle(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
+    let shared = op.attributes.str("shared_name").filter(|name| !name.is_empty()).map(Name::from);
+    let mut names: Vec<_> = shared.into_iter().chain(op.module.node_name(op.id).cloned()).collect();
+    names.push(format!("variable of {}", op.id).into());
+    let declared = held_type(op.result_type(0));
+    Ok(vec![lowerer.resource(Resource { names, declared, ..Resource::default() })])
+}
+
+fn read_variable(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
+    // If this is the first use, only the stored type tells what the variable holds.
+    let stored = op.op().results.first().map_or(&Type::Unknown, |&result| &op.module[result].ty);
+    let variable = lowerer.variable(op.value(0)?, stored)?;
+    Ok(vec![Value::Tensor(lowerer.b.read(variable))])
+}
+
+fn assign_variable(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
+    lowerer.write_variable(op.value(0)?, op.value(1)?.held()?)?;
+    Ok(Vec::new())
+}
+
+fn random<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>, rule: Rule) -> Result<Vec<Value>> {
+    with_generator(
+        lowerer,
+        op,
+        ["seed", "seed2"].map(|name| op.attributes.int(name).unwrap_or(0)),
+        rule,
+    )
 }

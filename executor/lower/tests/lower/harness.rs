@@ -46,6 +46,7 @@ pub fn run_with(
     let mut session = Session::new(&graph, values.collect(), Environment::serial(1 << 30))?;
     let plan = session.plan(kind)?;
     (0..steps).try_for_each(|_| session.run(&plan, |_| ()))?;
+    crate::coverage::note(&graph);
     session.results(&plan)
 }
 

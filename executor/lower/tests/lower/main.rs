@@ -1,5 +1,6 @@
 //! Each test is a short program, lowered and run under both plans.
 
+mod coverage;
 mod harness;
 mod hlo;
 mod hlo_bodies;

@@ -26,16 +26,17 @@ fn run(
     let mut session = Session::new(&graph, values.collect(), Environment::serial(1 << 30))?;
     let plan = session.plan(kind)?;
     (0..STEPS).try_for_each(|_| session.run(&plan, |_| ()))?;
+    crate::coverage::note(&graph);
     session.results(&plan)
 }
 
-/// Floats agree to four digits, since kernels sum in different orders.
-fn compare(actual: &Tensor, expected: &Tensor) -> Result<()> {
+/// Floats agree to four digits, since kernels sum in different orders, or within `floor`.
+fn compare(actual: &Tensor, expected: &Tensor, floor: f64) -> Result<()> {
     let is_exact = expected.dtype().integer_range().is_some();
     let differs = |(a, e): (opscope_ir::Scalar, opscope_ir::Scalar)| {
         let (x, y) = (a.to_complex(), e.to_complex());
         let is_near =
-            x.is_nan() && y.is_nan() || y.is_finite() && (x - y).norm() <= 1e-5 + 1e-4 * y.norm();
+            x.is_nan() && y.is_nan() || y.is_finite() && (x - y).norm() <= floor + 1e-4 * y.norm();
         a != e && (is_exact || !is_near)
     };
     match actual.scalars().zip(expected.scalars()).position(differs) {
@@ -46,7 +47,7 @@ fn compare(actual: &Tensor, expected: &Tensor) -> Result<()> {
     }
 }
 
-fn check_family(file: &'static [u8]) {
+fn check_family(file: &'static [u8], floor: f64) {
     let module = Arc::new(opscope_import::read(file.into(), &Default::default()).unwrap().module);
     let constant =
         |id| Some((&**module.node_name(id)?, module[id].attributes.get("value")?.as_tensor()?));
@@ -65,7 +66,7 @@ fn check_family(file: &'static [u8]) {
             let outcome = run(&module, &constants, fetches, kind).and_then(|actual| {
                 assert_eq!(actual.len(), results.len(), "{case}");
                 actual.iter().zip(&results).try_for_each(|(actual, (name, expected))| {
-                    compare(actual, expected).map_err(|e| e.at(name))
+                    compare(actual, expected, floor).map_err(|e| e.at(name))
                 })
             });
             outcome.err().map(|error| format!("{case}, {kind:?}: {error}"))
@@ -79,9 +80,15 @@ macro_rules! families {
     ($($family:ident)*) => {$(
         #[test]
         fn $family() {
-            check_family(include_bytes!(concat!("tensorflow/", stringify!($family), ".pb.gz")));
+            check_family(include_bytes!(concat!("tensorflow/", stringify!($family), ".pb.gz")), 1e-5);
         }
     )*};
 }
 
-families!(arithmetic arrays flow images networks quantization state);
+families!(arithmetic arrays empty flow images networks quantization state);
+
+/// TensorFlow flushes the numbers below the least normal `f32` to zero.
+#[test]
+fn extremes() {
+    check_family(include_bytes!("tensorflow/extremes.pb.gz"), f32::MIN_POSITIVE.into());
+}

@@ -18,6 +18,7 @@ fn session(model: &Path, inputs: &[Tensor]) -> Result<Session> {
     if let Some(failure) = failures.into_iter().next() {
         return Err(failure.error);
     }
+    crate::coverage::note(&graph);
     let mut inputs = inputs.iter().cloned();
     let values = graph.inputs.values().map(|input| match input.role {
         Role::Argument => inputs.next().expect("a value for each argument"),

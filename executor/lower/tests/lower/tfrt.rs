@@ -20,7 +20,9 @@ fn lowered(text: &str) -> Lowered {
 
 /// For a program without inputs.
 fn session(text: &str) -> Session {
-    Session::new(&lowered(text).graph, Default::default(), Environment::serial(1 << 30)).unwrap()
+    let graph = lowered(text).graph;
+    crate::coverage::note(&graph);
+    Session::new(&graph, Default::default(), Environment::serial(1 << 30)).unwrap()
 }
 
 fn printed(text: &str) -> Vec<String> {

@@ -15,7 +15,7 @@ impl Builder {
         indexing: Indexing,
     ) -> Result<ValueId> {
         let inputs = [vec![operand], self.indices(indices)?].concat();
-        self.compute(Op::Gather(Gather(indexing)), &inputs)
+        self.compute(Op::Gather(Gather(self.fitted(indexing, &inputs[1..]))), &inputs)
     }
 
     /// See [`Scatter`]. The index tensors, one for each indexed axis, broadcast together.
@@ -27,6 +27,7 @@ impl Builder {
         combine: Option<Reducer>,
     ) -> Result<ValueId> {
         let inputs = [vec![operand, updates], self.indices(indices)?].concat();
+        let indexing = self.fitted(indexing, &inputs[2..]);
         self.compute(Op::Scatter(Scatter { indexing, combine }), &inputs)
     }
 
@@ -90,6 +91,14 @@ impl Builder {
             keys.iter().map(|&key| self.move_axis(key, axis, last)).collect();
         let indices = self.compute(Op::ArgSort(sort), &keys?)?;
         self.move_axis(indices, last, axis)
+    }
+
+    /// An empty axis has no place to clamp an index to, which is no fault if there is no index.
+    fn fitted(&self, indexing: Indexing, indices: &[ValueId]) -> Indexing {
+        match indices.first().is_some_and(|&first| self.ty(first).count() == 0) {
+            true => Indexing { out_of_range: OutOfRange::Skip, ..indexing },
+            false => indexing,
+        }
     }
 
     /// The same indices in one shape, as `i32` or `i64`.

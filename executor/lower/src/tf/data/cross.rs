@@ -6,13 +6,13 @@ use opscope_runtime::{Error, Result, ensure};
 
 use super::call::{Call, compute, list_attribute, result_dtype, type_of};
 use super::elements::rows_of;
-use super::farmhash::fingerprint;
 use super::hash;
 use super::ragged::{rows_between, splits};
 use super::sizes::{note_shape, shape_type, size_at};
 use super::sparse::Sparse;
 use super::strings::joined;
 use crate::lowerer::Lowerer;
+use crate::nn::farmhash::fingerprint;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;

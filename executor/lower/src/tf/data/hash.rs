@@ -7,8 +7,8 @@ use siphasher::sip::SipHasher24;
 
 use super::call::{Effort, compute, like, lower_as, on_tensors};
 use super::elements::rows_of;
-use super::farmhash::fingerprint;
 use crate::lowerer::Lowerer;
+use crate::nn::farmhash::fingerprint;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;

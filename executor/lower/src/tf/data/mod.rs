@@ -3,7 +3,7 @@
 mod cross;
 mod decode;
 mod example;
-mod farmhash;
+
 mod format;
 mod hash;
 mod list;
@@ -49,7 +49,6 @@ pub(crate) const FAMILIES: &[Family] = &[
 struct State {
     arrays: list::array::Arrays,
     sizes: sizes::PartlyKnown,
-    tables: table::Tables,
 }
 
 /// Lowers an op on numbers that is given lists, strings or partly known shapes; `None` if its own

@@ -2,13 +2,15 @@
 
 use opscope_ir::DType;
 use opscope_runtime::ops::{OutOfRange, Padding};
-use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
+use opscope_runtime::{Builder, Result, ValueId, ensure};
 
-use crate::common::arrays::{repeat, split, split_by_sizes};
+use crate::common::arrays::{
+    mirror_offset, mirror_pad, pack, pad, repeat, reverse_axes, split, split_by_sizes,
+};
 use crate::common::operands::{axis_operand, pairs_operand, short_list};
 use crate::nn::arithmetic::floor_mod;
-use crate::nn::arrange::{mirrored, padding, reverse_sequence, unpack};
-use crate::nn::{axes_of, positions, sizes_constant};
+use crate::nn::arrange::{padding, reverse_sequence, unpack};
+use crate::nn::{positions, sizes_constant};
 use crate::source::{Source, axis_of, size_of};
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
@@ -16,11 +18,11 @@ use crate::table::Rule::{Many, One};
 pub(super) const OPS: Family = &[
     ("Concat", One(|b, op| concat(b, op, 0))),
     ("ConcatV2", One(|b, op| concat(b, op, op.inputs.len().saturating_sub(1)))),
-    ("MirrorPad", One(mirror_pad)),
+    ("MirrorPad", One(|b, op| mirror_pad(b, op, op.str("mode")?))),
     ("MirrorPadGrad", One(mirror_pad_grad)),
-    ("Pack", One(pack)),
-    ("Pad", One(pad)),
-    ("PadV2", One(pad)),
+    ("Pack", One(|b, op| pack(b, op, op.attributes.int("axis").unwrap_or(0)))),
+    ("Pad", One(|b, op| pad(b, op, 0))),
+    ("PadV2", One(|b, op| pad(b, op, 0))),
     ("ParallelConcat", One(|b, op| b.concatenate(&op.tensors()?, 0))),
     ("Reverse", One(reverse)),
     (
@@ -33,7 +35,7 @@ pub(super) const OPS: Family = &[
             )
         }),
     ),
-    ("ReverseV2", One(reverse_v2)),
+    ("ReverseV2", One(reverse_axes)),
     ("Roll", One(roll)),
     ("Split", Many(|b, op| split(b, op, part_count(op, "num_split")?))),
     ("SplitV", Many(split_by_sizes)),
@@ -57,11 +59,6 @@ fn concat(b: &mut Builder, op: &Source, axis_index: usize) -> Result<ValueId> {
     b.concatenate(&parts, axis)
 }
 
-fn pack(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let axis = axis_of(op.attributes.int("axis").unwrap_or(0), b.rank(op.input(0)?) + 1)?;
-    b.stack(&op.tensors()?, axis)
-}
-
 /// MLIR leaves out an attribute that only counts the results.
 pub(super) fn part_count(op: &Source, name: &str) -> Result<usize> {
     let count = op.attributes.int(name).map_or(Ok(op.result_types.len()), size_of)?;
@@ -69,31 +66,9 @@ pub(super) fn part_count(op: &Source, name: &str) -> Result<usize> {
     Ok(count)
 }
 
-fn pad(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    let edges = pairs_operand(b, op, 1, b.rank(x))?;
-    let fill = if op.inputs.len() > 2 { op.input(2)? } else { b.like(x, 0) };
-    b.pad(x, fill, &edges.into_iter().map(padding).collect::<Vec<_>>())
-}
-
-/// The number of elements at each edge that a mirror leaves out.
-fn mirror_offset(op: &Source) -> Result<usize> {
-    match op.str("mode")? {
-        "REFLECT" => Ok(1),
-        "SYMMETRIC" => Ok(0),
-        other => Err(Error::invalid(format!("{other:?} is not a mode of mirroring"))),
-    }
-}
-
-fn mirror_pad(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    let edges = pairs_operand(b, op, 1, b.rank(x))?;
-    mirrored(b, x, &edges, mirror_offset(op)?)
-}
-
 /// Folds each edge back onto the elements that it mirrored.
 fn mirror_pad_grad(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let (mut x, offset) = (op.input(0)?, mirror_offset(op)?);
+    let (mut x, offset) = (op.input(0)?, mirror_offset(op.str("mode")?)?);
     let (shape, zero) = (b.shape(x), b.like(x, 0));
     for (axis, [before, after]) in pairs_operand(b, op, 1, shape.len())?.into_iter().enumerate() {
         let length = shape[axis].saturating_sub(before).saturating_sub(after);
@@ -118,12 +93,6 @@ fn reverse(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let flags = short_list(b, op, 1)?;
     let axes: Vec<_> = (0..flags.len()).filter(|&axis| flags[axis] != 0).collect();
     b.reverse(op.input(0)?, &axes)
-}
-
-fn reverse_v2(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    let axes = axes_of(&op.constant_ints(b, 1)?, b.rank(x))?;
-    b.reverse(x, &axes)
 }
 
 fn roll(b: &mut Builder, op: &Source) -> Result<ValueId> {

@@ -1,19 +1,21 @@
 //! Functions of two or more elements: arithmetic, comparison and selection.
 
-use opscope_ir::{DType, Kind, Tensor};
+use opscope_ir::{DType, Tensor};
 use opscope_runtime::ops::routine;
 use opscope_runtime::{Binary, Builder, Comparison, Result, Unary, ValueId, broadcast_shape};
 
 use crate::algebra::{Term, formula};
+use crate::common::elementwise::{binary, compare, right_shift, select, shift};
 use crate::nn::arithmetic::{floor_div, floor_mod, power, select_rows, squared_difference, sum_of};
+use crate::nn::special::{polygamma, zeta};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
 
 pub(super) const OPS: Family = &[
-    ("AccumulateNV2", One(add_n)),
+    ("AccumulateNV2", One(|b, op| sum_of(b, &op.tensors()?))),
     ("Add", One(add)),
-    ("AddN", One(add_n)),
+    ("AddN", One(|b, op| sum_of(b, &op.tensors()?))),
     ("AddV2", One(add)),
     ("ApproximateEqual", One(approximate_equal)),
     ("Atan2", One(|b, op| binary(b, op, Binary::Atan2))),
@@ -47,11 +49,12 @@ pub(super) const OPS: Family = &[
     ),
     ("NextAfter", One(|b, op| binary(b, op, Binary::NextAfter))),
     ("NotEqual", One(|b, op| equality(b, op, Comparison::NotEqual))),
+    ("Polygamma", One(|b, op| broadcast_pair(b, op).and_then(|pair| polygamma(b, pair)))),
     ("Pow", One(|b, op| power(b, op.operands()?))),
     ("RealDiv", One(|b, op| binary(b, op, Binary::Divide))),
     ("RightShift", One(right_shift)),
     ("Select", One(|b, op| select_rows(b, op.operands()?))),
-    ("SelectV2", One(select_v2)),
+    ("SelectV2", One(select)),
     ("SquaredDifference", One(|b, op| squared_difference(b, op.operands()?))),
     ("Sub", One(|b, op| binary(b, op, Binary::Subtract))),
     ("TruncateDiv", One(truncate_div)),
@@ -59,17 +62,8 @@ pub(super) const OPS: Family = &[
     ("Xdivy", One(|b, op| unless_zero(b, op, |x, y| x / y))),
     ("Xlog1py", One(|b, op| unless_zero(b, op, |x, y| x * y.unary(Unary::Log1p)))),
     ("Xlogy", One(|b, op| unless_zero(b, op, |x, y| x * y.log()))),
+    ("Zeta", One(|b, op| broadcast_pair(b, op).and_then(|pair| zeta(b, pair)))),
 ];
-
-fn binary(b: &mut Builder, op: &Source, function: Binary) -> Result<ValueId> {
-    let [x, y] = op.operands()?;
-    b.binary(function, x, y)
-}
-
-fn compare(b: &mut Builder, op: &Source, how: Comparison) -> Result<ValueId> {
-    let [x, y] = op.operands()?;
-    b.compare(how, x, y)
-}
 
 fn equality(b: &mut Builder, op: &Source, how: Comparison) -> Result<ValueId> {
     let [x, y] = op.operands()?;
@@ -100,10 +94,6 @@ fn add(b: &mut Builder, op: &Source) -> Result<ValueId> {
     Ok(b.routine(join, &both, vec![ty.into()])[0])
 }
 
-fn add_n(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    sum_of(b, &op.tensors()?)
-}
-
 fn truncate_div(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let quotient = binary(b, op, Binary::Divide)?;
     if !b.dtype(quotient).is_float() {
@@ -121,20 +111,7 @@ fn unless_zero(
     formula(b, op.operands()?, |[x, y]| x.equals(0.0).select(0.0, rule(x, y)))
 }
 
-/// TensorFlow clamps the distance to the width of the type.
-fn shift(b: &mut Builder, op: &Source, function: Binary) -> Result<ValueId> {
-    let farthest = f64::from(b.dtype(op.input(0)?).bits() - 1);
-    formula(b, op.operands()?, |[x, y]| x.binary(function, y.clamp(0.0, farthest).into()))
-}
-
-fn right_shift(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    match b.dtype(op.input(0)?).kind() {
-        Kind::Signed => shift(b, op, Binary::ShiftRightArithmetic),
-        _ => shift(b, op, Binary::ShiftRightLogical),
-    }
-}
-
-fn select_v2(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let [condition, yes, no] = op.operands()?;
-    b.select(condition, yes, no)
+fn broadcast_pair(b: &mut Builder, op: &Source) -> Result<[ValueId; 2]> {
+    let both = b.broadcast_together(&op.operands::<2>()?)?;
+    Ok([both[0], both[1]])
 }

@@ -4,10 +4,9 @@ use opscope_ir::TensorType;
 use opscope_runtime::ops::OutOfRange;
 use opscope_runtime::{Builder, Reducer, Result, ValueId, ensure};
 
-use crate::common::operands::{axis_operand, shape_operand};
-use crate::nn::gather::{
-    Update, batch_axes, gather, gather_nd, scatter_nd, update_at, update_rows,
-};
+use crate::common::arrays::scatter_into_zeros;
+use crate::common::operands::axis_operand;
+use crate::nn::gather::{Update, batch_axes, gather, gather_nd, update_at, update_rows};
 use crate::source::{Source, size_of};
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -21,7 +20,7 @@ pub(super) const OPS: Family = &[
     ("InplaceSub", One(|b, op| update_rows(b, op.operands()?, Update::Subtract))),
     ("InplaceUpdate", One(|b, op| update_rows(b, op.operands()?, Update::Replace))),
     ("ParallelDynamicStitch", One(dynamic_stitch)),
-    ("ScatterNd", One(scatter_into_zeros)),
+    ("ScatterNd", One(|b, op| scatter_into_zeros(b, op, bad_indices(op)))),
     ("ScatterNdNonAliasingAdd", One(|b, op| update_nd(b, op, Update::Combine(Reducer::Sum)))),
     ("TensorScatterAdd", One(|b, op| update_nd(b, op, Update::Combine(Reducer::Sum)))),
     ("TensorScatterMax", One(|b, op| update_nd(b, op, Update::Combine(Reducer::Maximum)))),
@@ -46,11 +45,6 @@ fn bad_indices(op: &Source) -> OutOfRange {
         Some("IGNORE") => OutOfRange::Skip,
         _ => OutOfRange::Fail,
     }
-}
-
-fn scatter_into_zeros(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let ([indices, updates, _], shape) = (op.operands()?, shape_operand(b, op, 2)?);
-    scatter_nd(b, [indices, updates], shape, bad_indices(op))
 }
 
 pub(crate) fn update_nd(b: &mut Builder, op: &Source, update: Update) -> Result<ValueId> {

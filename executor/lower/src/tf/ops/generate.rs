@@ -5,7 +5,7 @@ use opscope_runtime::{Builder, Result, ValueId, ensure};
 
 use super::arguments::required_dtype;
 use crate::algebra::{formula, widened};
-use crate::common::arrays::{count_up, encode_classes};
+use crate::common::arrays::{count_up, encode_classes, fill};
 use crate::common::operands::{shape_operand, size_operand};
 use crate::nn::positions;
 use crate::source::Source;
@@ -25,11 +25,6 @@ pub(super) const OPS: Family = &[
 fn empty(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let ty = TensorType::new(required_dtype(op, "dtype")?, shape_operand(b, op, 0)?);
     Ok(b.splat(ty, 0))
-}
-
-fn fill(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let (shape, value) = (shape_operand(b, op, 0)?, b.reshape(op.input(1)?, &[])?);
-    b.broadcast(value, &shape)
 }
 
 fn lin_space(b: &mut Builder, op: &Source) -> Result<ValueId> {

@@ -1,37 +1,37 @@
 //! TensorFlow's ops on numeric tensors, one file a family.
 
-pub(crate) mod activation;
+mod activation;
 pub(crate) mod arguments;
-pub(crate) mod arrange;
-pub(crate) mod binary;
-pub(crate) mod blocks;
+mod arrange;
+mod binary;
+mod blocks;
 mod boxes;
 mod colour;
-pub(crate) mod convolution;
+mod convolution;
 mod diagonal;
 mod embedding;
 mod fused;
 pub(crate) mod gather;
 mod general;
 mod generate;
-pub(crate) mod normalization;
+mod normalization;
 mod order;
 mod patches;
 mod pool;
-pub(crate) mod product;
+mod product;
 mod quantize;
-pub(crate) mod reduce;
-pub(crate) mod resize;
-pub(crate) mod search;
-pub(crate) mod segment;
+mod reduce;
+mod resize;
+mod search;
+mod segment;
 pub(crate) mod shape;
 mod signal;
 pub(crate) mod slice;
 mod solve;
-pub(crate) mod unary;
+mod unary;
 mod uniform;
 mod warp;
-pub(crate) mod window;
+mod window;
 
 use crate::table::Family;
 

@@ -1,11 +1,12 @@
 //! Quantization by a range of real numbers: into integers, out of them, and there and back.
 
 use opscope_ir::DType;
-use opscope_runtime::{Builder, Error, Reducer, Result, Unary, ValueId, ensure};
+use opscope_runtime::{Builder, Error, Reducer, Result, Unary, ValueId};
 
 use super::arguments::{declared_dtype, required_dtype};
 use crate::algebra::{Algebra, Term, formula};
 use crate::common::operands::int_operand;
+use crate::nn::fake_quantization::{FakeQuantization, steps_of};
 use crate::nn::last_axis;
 use crate::source::{Source, axis_of};
 use crate::table::Family;
@@ -140,42 +141,16 @@ fn with_any_range(
 
 const FAKE_RANGE: [(&str, f64); 2] = [("min", -6.0), ("max", 6.0)];
 
-fn steps_of(bits: i64) -> Result<f64> {
-    ensure!((1..63).contains(&bits), "cannot quantize to {bits} bits");
-    Ok((1u64 << bits) as f64)
-}
-
-/// A range moved so that zero is one of its steps.
-struct Nudged<'a> {
-    min: Term<'a>,
-    max: Term<'a>,
-    step: Term<'a>,
-    steps_per_unit: Term<'a>,
-    /// The range is from zero to zero, as before any training.
-    is_unset: Term<'a>,
-}
-
-fn nudged<'a>(op: &Source, [min, max]: [Term<'a>; 2]) -> Result<Nudged<'a>> {
-    let (least, greatest) =
-        (narrowing(op), steps_of(op.attributes.int("num_bits").unwrap_or(8))? - 1.0);
-    let step = (max - min) / (greatest - least);
-    let zero = rounded((least - min / step).clamp(least, greatest));
-    Ok(Nudged {
-        min: (least - zero) * step,
-        max: (greatest - zero) * step,
-        step,
-        steps_per_unit: (greatest - least) / (max - min),
-        is_unset: min.equals(0.0) & max.equals(0.0),
-    })
+fn fake_quantization(op: &Source) -> FakeQuantization {
+    FakeQuantization {
+        bits: op.attributes.int("num_bits").unwrap_or(8),
+        is_narrow: op.flag("narrow_range"),
+    }
 }
 
 fn fake_quant(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let operands = with_any_range(b, op, 0, FAKE_RANGE)?;
-    let algebra = Algebra::new(b);
-    let [x, min, max] = algebra.terms(operands);
-    let Nudged { min, max, step, steps_per_unit, is_unset } = nudged(op, [min, max])?;
-    let steps = ((x.clamp(min, max) - min) * steps_per_unit + 0.5).floor();
-    is_unset.select(0.0, steps * step + min).like(operands[0])
+    fake_quantization(op).apply(b, operands)
 }
 
 /// What is clipped adds to the gradient of the end that clipped it.
@@ -186,7 +161,7 @@ fn fake_quant_gradient(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
         (0..if ends.is_empty() { b.rank(gradient) } else { last_axis(b, gradient)? }).collect();
     let algebra = Algebra::new(b);
     let (dy, [x, min, max]) = (algebra.term(gradient), algebra.terms(operands));
-    let range = nudged(op, [min, max])?;
+    let range = fake_quantization(op).nudged([min, max])?;
     let (is_low, is_high) = (x.below(range.min), x.above(range.max));
     let passes = range.is_unset | (is_low | is_high).unary(Unary::Not);
     let of_end = |is_clipped: Term| {

@@ -1,13 +1,13 @@
 //! Ops that select elements by their values, so that the size of the result depends on data.
 
-use opscope_ir::{DType, TensorType, element_count};
+use opscope_ir::{DType, element_count};
 use opscope_runtime::{Error, Result, ensure};
 
 use super::arguments::index_dtype;
 use super::arrange::part_count;
-use crate::common::open_ended::{declared_types, open_ended};
+use crate::common::open_ended::{declared_types, open_ended, unique, where_true};
 use crate::lowerer::Lowerer;
-use crate::nn::search::{difference, runs, true_coordinates, unique_slices};
+use crate::nn::search::{difference, runs};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;
@@ -16,25 +16,15 @@ use crate::value::Value;
 pub(super) const OPS: Family = &[
     ("DynamicPartition", General(dynamic_partition)),
     ("ListDiff", General(list_diff)),
-    ("Unique", General(unique)),
-    ("UniqueV2", General(unique)),
-    ("UniqueWithCounts", General(unique)),
-    ("UniqueWithCountsV2", General(unique)),
+    ("Unique", General(distinct)),
+    ("UniqueV2", General(distinct)),
+    ("UniqueWithCounts", General(distinct)),
+    ("UniqueWithCountsV2", General(distinct)),
     ("Where", General(where_true)),
 ];
 
-/// Gives the distinct slices along an axis, the number of each slice among them, and their counts.
-fn unique(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
-    let (dtype, mut types) = (index_dtype(op, 1, "out_idx", DType::I32)?, declared_types(op, 3));
-    if let &Value::Tensor(x) = op.value(0)?
-        && lowerer.b.rank(x) == 1
-    {
-        types[1] = Some(TensorType::new(dtype, lowerer.b.shape(x)));
-    }
-    open_ended(lowerer, &op.inputs, types, move |inputs| {
-        let (x, axis) = (&inputs[0], inputs.get(1).and_then(|axis| axis.get(0)));
-        unique_slices(x, axis.map(|axis| axis.to_i64()), dtype)
-    })
+fn distinct(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
+    unique(lowerer, op, index_dtype(op, 1, "out_idx", DType::I32)?)
 }
 
 fn list_diff(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
@@ -42,12 +32,6 @@ fn list_diff(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
         (index_dtype(op, 1, "out_idx", DType::I32)?, [op.value(0)?.clone(), op.value(1)?.clone()]);
     open_ended(lowerer, &operands, declared_types(op, 2), move |inputs| {
         difference(&inputs[0], &inputs[1], dtype)
-    })
-}
-
-fn where_true(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
-    open_ended(lowerer, &[op.value(0)?.clone()], declared_types(op, 1), |inputs| {
-        Ok(vec![true_coordinates(&inputs[0])])
     })
 }
 

@@ -1,18 +1,15 @@
 //! Reductions over the rows that share a segment number.
 
-use opscope_ir::{DType, Tensor, TensorType, Type};
+use opscope_ir::{DType, TensorType};
 use opscope_runtime::Reducer::{Maximum, Minimum, Product, Sum};
 use opscope_runtime::{Builder, Reducer, Result, ValueId};
 
-use crate::algebra::formula;
-use crate::common::open_ended::open_ended;
-use crate::common::operands::size_operand;
-use crate::lowerer::Lowerer;
-use crate::nn::segment::{reduce_segments, segment_count};
+use crate::algebra::{formula, widened};
+use crate::common::reductions::{counted, segments};
+use crate::nn::segment::reduce_segments;
 use crate::source::Source;
+use crate::table::Family;
 use crate::table::Rule::{General, One};
-use crate::table::{Family, Rule};
-use crate::value::Value;
 
 pub(super) const OPS: Family = &[
     ("SegmentMax", General(|l, op| counted(l, op, One(|b, op| extreme_or_zero(b, op, Maximum))))),
@@ -29,28 +26,6 @@ pub(super) const OPS: Family = &[
     ("UnsortedSegmentProd", One(|b, op| segments(b, op, Product))),
     ("UnsortedSegmentSum", One(|b, op| segments(b, op, Sum))),
 ];
-
-/// Adds the number of segments as an operand: as declared, or one more than the last of the ids.
-fn counted<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>, rule: Rule) -> Result<Vec<Value>> {
-    let count = match op.result_type(0).dimensions().and_then(|sizes| *sizes.first()?) {
-        Some(count) => Value::Tensor(lowerer.b.scalar(DType::I64, count as u64)),
-        None => {
-            let scalar = Some(TensorType::new(DType::I64, []));
-            let count =
-                |ids: &[Tensor]| Ok(vec![Tensor::scalar(DType::I64, segment_count(&ids[0]))]);
-            open_ended(lowerer, &[op.value(1)?.clone()], vec![scalar], count)?.remove(0)
-        }
-    };
-    let mut op = op.clone();
-    op.inputs.push(count);
-    op.input_types.push(Type::Unknown);
-    lowerer.apply(rule, &op)
-}
-
-fn segments(b: &mut Builder, op: &Source, reducer: Reducer) -> Result<ValueId> {
-    let ([data, ids, _], count) = (op.operands()?, size_operand(b, op, 2)?);
-    reduce_segments(b, [data, ids], count, reducer)
-}
 
 /// The number of rows in each segment, in a shape that broadcasts against `result`.
 fn sizes(b: &mut Builder, op: &Source, result: ValueId) -> Result<ValueId> {
@@ -69,6 +44,6 @@ fn extreme_or_zero(b: &mut Builder, op: &Source, reducer: Reducer) -> Result<Val
 
 fn mean(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let sums = segments(b, op, Sum)?;
-    let (sizes, dtype) = (sizes(b, op, sums)?, crate::algebra::widened(b.dtype(sums)));
+    let (sizes, dtype) = (sizes(b, op, sums)?, widened(b.dtype(sums)));
     formula(b, [sums, sizes], |[sums, sizes]| sums / sizes.max(1.0).convert(dtype))
 }

@@ -5,9 +5,12 @@ use opscope_runtime::ops::{Indexing, OutOfRange};
 use opscope_runtime::{Builder, Error, Result, ValueId, broadcast_shape, ensure};
 
 use super::arguments::index_dtype;
-use crate::common::operands::{int_operand, shape_operand, short_list};
+use crate::common::arrays::{
+    broadcast_args, broadcast_to, expand_dims, rank_of, reshape, transpose,
+};
+use crate::common::operands::{int_operand, shape_operand};
 use crate::nn::arithmetic::{conjugate, floor_mod};
-use crate::nn::arrange::{reshape_inferring, squeeze};
+use crate::nn::arrange::squeeze;
 use crate::nn::{dimensions, positions, sizes_constant};
 use crate::source::{Source, axis_of};
 use crate::table::Family;
@@ -23,7 +26,7 @@ pub(super) const OPS: Family = &[
     ("DataFormatVecPermute", One(data_format_vec_permute)),
     ("ExpandDims", One(expand_dims)),
     ("InvertPermutation", One(invert_permutation)),
-    ("Rank", One(rank)),
+    ("Rank", One(rank_of)),
     ("Reshape", One(reshape)),
     ("Shape", One(|b, op| shape_of(b, op, 0))),
     ("ShapeN", Many(|b, op| (0..op.inputs.len()).map(|index| shape_of(b, op, index)).collect())),
@@ -47,28 +50,6 @@ fn size(b: &mut Builder, op: &Source) -> Result<ValueId> {
     Ok(b.scalar(index_dtype(op, 0, "out_type", DType::I32)?, count as u64))
 }
 
-fn rank(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let rank = b.rank(op.input(0)?);
-    Ok(b.scalar(DType::I32, rank as u64))
-}
-
-fn reshape(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    match short_list(b, op, 1) {
-        Ok(sizes) => reshape_inferring(b, x, &sizes),
-        Err(error @ Error::NotConstant(_)) => {
-            b.reshape(x, &op.result_type(0).static_shape().ok_or(error)?)
-        }
-        Err(error) => Err(error),
-    }
-}
-
-fn expand_dims(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    let axis = axis_of(int_operand(b, op, 1)?, b.rank(x) + 1)?;
-    b.expand(x, axis)
-}
-
 pub(crate) fn ensure_shape(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let x = op.input(0)?;
     if let Attribute::Shape(Some(wanted)) = op.attribute("shape")? {
@@ -85,25 +66,9 @@ pub(crate) fn ensure_shape(b: &mut Builder, op: &Source) -> Result<ValueId> {
     Ok(x)
 }
 
-fn broadcast_to(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let shape = shape_operand(b, op, 1)?;
-    b.broadcast(op.input(0)?, &shape)
-}
-
-fn transpose(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let x = op.input(0)?;
-    let axes = short_list(b, op, 1)?.into_iter().map(|axis| axis_of(axis, b.rank(x)));
-    b.permute(x, &axes.collect::<Result<Vec<_>>>()?)
-}
-
 fn conjugate_transpose(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let transposed = transpose(b, op)?;
     conjugate(b, transposed)
-}
-
-fn broadcast_args(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let shape = broadcast_shape(&shape_operand(b, op, 0)?, &shape_operand(b, op, 1)?)?;
-    Ok(sizes_constant(b, b.dtype(op.input(0)?), &shape))
 }
 
 /// For each of two shapes, the axes to sum in order to undo its broadcast against the other.

@@ -28,11 +28,11 @@ fn selection(b: &mut Builder, op: &Source, shape: &[usize]) -> Result<Selection>
     let [begin, end, ellipsis, new_axis, shrink] =
         ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]
             .map(|name| op.attributes.int(name).unwrap_or(0));
-    let subscript = subscript(b, op, Masks { begin, end, ellipsis, new_axis, shrink })?;
+    let subscript = subscript(b, op, Masks { begin, end, ellipsis, new_axis, shrink, offset: 0 })?;
     Selection::of(b, &subscript, shape)
 }
 
-pub(crate) fn strided_slice(b: &mut Builder, op: &Source) -> Result<ValueId> {
+fn strided_slice(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let x = op.input(0)?;
     selection(b, op, &b.shape(x))?.read(b, x)
 }

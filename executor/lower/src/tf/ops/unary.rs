@@ -1,14 +1,14 @@
 //! Functions of one element, their gradients, and conversions.
 
-use std::f64::consts::SQRT_2;
-
 use opscope_ir::DType;
 use opscope_runtime::{Binary, Builder, Result, Unary, ValueId};
 
 use super::arguments::required_dtype;
 use crate::algebra::{Term, formula};
+use crate::common::elementwise::{rounding, unary};
 use crate::nn::activation::Activation;
 use crate::nn::arithmetic::conjugate;
+use crate::nn::special::{bessel_i1e, normal_quantile, of_floats};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -22,6 +22,7 @@ pub(super) const OPS: Family = &[
     ("Asinh", One(|b, op| unary(b, op, Unary::Asinh))),
     ("Atan", One(|b, op| unary(b, op, Unary::Atan))),
     ("Atanh", One(|b, op| unary(b, op, Unary::Atanh))),
+    ("BesselI1e", One(|b, op| of_floats(b, &op.operands::<1>()?, |x| bessel_i1e(x[0])))),
     ("Bitcast", One(|b, op| b.bitcast(op.input(0)?, required_dtype(op, "type")?))),
     ("Cast", One(cast)),
     ("Ceil", One(|b, op| rounding(b, op, Unary::Ceil))),
@@ -47,7 +48,7 @@ pub(super) const OPS: Family = &[
     ("Log", One(|b, op| unary(b, op, Unary::Log))),
     ("Log1p", One(|b, op| unary(b, op, Unary::Log1p))),
     ("LogicalNot", One(|b, op| unary(b, op, Unary::Not))),
-    ("Ndtri", One(ndtri)),
+    ("Ndtri", One(|b, op| normal_quantile(b, op.input(0)?))),
     ("Neg", One(|b, op| unary(b, op, Unary::Negate))),
     ("PopulationCount", One(population_count)),
     ("Real", One(|b, op| unary(b, op, Unary::Real))),
@@ -70,16 +71,6 @@ pub(super) const OPS: Family = &[
     ("TanhGrad", One(|b, op| gradient(b, op, |y, dy| dy * (1.0 - y.square())))),
 ];
 
-fn unary(b: &mut Builder, op: &Source, function: Unary) -> Result<ValueId> {
-    let [x] = op.operands()?;
-    b.unary(function, x)
-}
-
-fn rounding(b: &mut Builder, op: &Source, function: Unary) -> Result<ValueId> {
-    let [x] = op.operands()?;
-    if b.dtype(x).is_integer() { Ok(x) } else { b.unary(function, x) }
-}
-
 /// A gradient from a function's output and the gradient of that output.
 fn gradient(
     b: &mut Builder,
@@ -97,10 +88,6 @@ fn reciprocal(b: &mut Builder, op: &Source) -> Result<ValueId> {
 
 fn reciprocal_grad(b: &mut Builder, op: &Source) -> Result<ValueId> {
     gradient(b, op, |y, dy| scaled(dy, -y.square()))
-}
-
-fn ndtri(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    formula(b, op.operands()?, |[p]| (p * 2.0 - 1.0).unary(Unary::ErfInv) * SQRT_2)
 }
 
 fn angle(b: &mut Builder, op: &Source) -> Result<ValueId> {

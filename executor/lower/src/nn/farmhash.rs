@@ -26,7 +26,7 @@ fn merged(first: Word, second: Word, factor: Word) -> Word {
     mixed((second ^ mixed((first ^ second) * factor)) * factor) * factor
 }
 
-pub(super) fn fingerprint(text: &[u8]) -> u64 {
+pub(crate) fn fingerprint(text: &[u8]) -> u64 {
     let (length, count) = (text.len(), Wrapping(text.len() as u64));
     let (word, factor) = (|at: usize| number(&text[at..at + 8]), K2 + count + count);
     // Sixteen bytes from each end, as two sums.

@@ -1,0 +1,212 @@
+"""TFLite models at the edges of LiteRT's kernels, and of its rarer operators."""
+
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from tflite_assembled import OMITTED, TANH, Random, floats, lstm_weights
+from tflite_writer import Assembler
+
+
+def ints(a: Assembler, *values: Any, dtype: Any = np.int32) -> int:
+    return a.constant(np.array(values, dtype))
+
+
+def signed(rng: Random, *shape: int) -> np.ndarray:
+    return rng.integers(-127, 128, shape, np.int8)
+
+
+def nibbles(a: Assembler, rng: Random, rows: int, columns: int, *quantization: Any) -> int:
+    """Two weights of four bits in each byte."""
+    index = a.constant(signed(rng, rows * columns // 2), *quantization)
+    a.graph.tensors[index].shape = [rows, columns]
+    a.graph.tensors[index].type = schema.TensorType.INT4
+    return index
+
+
+def edges(a: Assembler, rng: Random) -> None:
+    x, one = a.input(floats(rng, 6)), a.input(floats(rng, 1).reshape(()))
+    for begin, end, step in ((-2, 2, 1), (-9, 3, 1), (4, -3, -1), (-1, -2, -1)):
+        operands = [x, ints(a, begin), ints(a, end), ints(a, step)]
+        a.operator("STRIDED_SLICE", operands, [a.tensor([abs(end)])], "StridedSlice", offset=True)
+    for name in ("SUM", "MEAN", "REDUCE_MAX", "REDUCE_PROD"):
+        a.operator(name, [one, ints(a, 0)], [a.tensor([])], "Reducer", keepDims=name == "SUM")
+    # The roots of negative numbers are NaN.
+    roots = a.tensor([4, 3])
+    squares = np.array([[1, -1, 3], [-1, 2, 1], [-1, -1, -1], [4, 1, -1]], np.float32)
+    a.operator("POW", [a.input(squares), a.constant(np.full(1, 0.5, np.float32))], [roots])
+    a.graph.outputs.pop()
+    for name, table in (("ARG_MAX", "ArgMax"), ("ARG_MIN", "ArgMin")):
+        a.operator(name, [roots, ints(a, 1)], [a.tensor([4], "int32")], table, outputType=2)
+
+    stored, pads = a.input(signed(rng, 1, 2, 2, 1), 0.02, -9), ints(a, [0, 1], [2, 1])
+    for name in ("PAD", "PADV2"):
+        operands = [stored, ints(a, [0, 0], [0, 1], [2, 1], [0, 0])]
+        a.operator(name, operands, [a.tensor([1, 3, 5, 1], "int8", 0.02, -9)])
+    operands = [stored, ints(a, 3, 1), pads]
+    a.operator("SPACE_TO_BATCH_ND", operands, [a.tensor([3, 1, 5, 1], "int8", 0.02, -9)])
+    operands = [a.input(floats(rng, 1, 1, 3, 1)), ints(a, 3, 1)]
+    for name, table in (("BILINEAR", "Bilinear"), ("NEAREST_NEIGHBOR", "NearestNeighbor")):
+        resized = [a.tensor([1, 3, 1, 1])]
+        a.operator(f"RESIZE_{name}", operands, resized, f"Resize{table}", alignCorners=True)
+
+    sides = [a.input(signed(rng, 2, 3, 8), 0.02, 5), a.input(signed(rng, 2, 8, 4), 0.03, -3)]
+    a.operator("BATCH_MATMUL", sides, [a.tensor([2, 3, 4], "int32")], "BatchMatMul")
+    sides = [sides[0], a.constant(signed(rng, 4, 8), 0.03)]
+    sums = [a.tensor([2, 3, 4], "int32", 0.0006)]
+    a.operator("BATCH_MATMUL", sides, sums, "BatchMatMul", adjY=True)
+    operands = [nibbles(a, rng, 4, 6, 0.1), a.input(np.array([3, 1], np.int32))]
+    a.operator("GATHER", operands, [a.tensor([2, 6], "int8", 0.1)], "Gather")
+    a.operator("EMBEDDING_LOOKUP", operands[::-1], [a.tensor([2, 6])])
+
+
+def suppression(a: Assembler, rng: Random) -> None:
+    """The first two boxes overlap by exactly a half. Then no box survives."""
+    corners = [[0, 0, 1, 2], [0, 0, 1, 1], [0, 1.5, 1, 2.5], [3, 3, 4, 4], [0, 0.1, 1, 2]]
+    boxes = a.input(np.array(corners, np.float32))
+    scores = a.input(np.array([0.9, 0.8, 0.7, 0.6, 0.85], np.float32))
+
+    def number(value: float, dtype: Any = np.float32) -> int:
+        return a.constant(np.array(value, dtype))
+
+    for least in (0.1, 0.95):
+        operands = [boxes, scores, number(4, np.int32), number(0.5), number(least)]
+        kept, count = a.tensor([4], "int32"), a.tensor([], "int32")
+        a.operator("NON_MAX_SUPPRESSION_V4", operands, [kept, count])
+        results = [a.tensor([4], "int32"), a.tensor([4]), a.tensor([], "int32")]
+        a.operator("NON_MAX_SUPPRESSION_V5", [*operands, number(0.05)], results)
+    flags, places, chosen = a.tensor([5], "bool"), a.tensor([1, 1], "int64"), a.tensor([1, 4])
+    a.operator("GREATER", [scores, number(1)], [flags])
+    a.operator("WHERE", [flags], [places])
+    a.operator("GATHER_ND", [boxes, places], [chosen])
+    del a.graph.outputs[-2:]
+    a.operator("SUM", [chosen, ints(a, 0)], [a.tensor([4])], "Reducer")
+
+
+def hybrid_unsigned(a: Assembler, rng: Random) -> None:
+    """Weights that are signed bytes, under the type of unsigned ones."""
+
+    def weights(*shape: int) -> int:
+        return a.constant(signed(rng, *shape).view(np.uint8), 0.006)
+
+    def bias(count: int) -> int:
+        return a.constant(floats(rng, count))
+
+    x, image = a.input(floats(rng, 2, 3)), a.input(floats(rng, 1, 3, 3, 2))
+    a.operator("FULLY_CONNECTED", [x, weights(4, 3), bias(4)], [a.tensor([2, 4])], "FullyConnected")
+    operands, moves = [image, weights(2, 2, 2, 2), bias(2)], {"strideH": 1, "strideW": 1}
+    a.operator("CONV_2D", operands, [a.tensor([1, 3, 3, 2])], "Conv2D", **moves)
+    a.operator("EMBEDDING_LOOKUP", [ints(a, 2, 0), weights(3, 2)], [a.tensor([2, 2])])
+    operands = [x, weights(4, 3), weights(4, 4), bias(4), a.variable([2, 4])]
+    a.operator("RNN", operands, [a.tensor([2, 4])], "RNN", fusedActivationFunction=TANH)
+    operands = [x, weights(6, 3), weights(6, 4), bias(3), a.variable([2, 24])]
+    a.operator("SVDF", operands, [a.tensor([2, 3])], "SVDF", rank=2)
+    operands = [x, *(weights(4, depth) for depth in [3] * 4 + [4] * 4)]
+    operands += [*(weights(4) for _ in range(3)), *(bias(4) for _ in range(4)), OMITTED, OMITTED]
+    operands += [a.variable([2, 4]), a.variable([2, 4])]
+    a.operator("LSTM", operands, [a.tensor([2, 4])], "LSTM", fusedActivationFunction=TANH)
+
+
+def stacked_cells(a: Assembler, rng: Random) -> None:
+    """An auxiliary input with weights of its own and without, and the basic LSTM."""
+    x, other = a.input(floats(rng, 2, 2, 3)), a.input(floats(rng, 2, 2, 3))
+    options = {"fusedActivationFunction": TANH, "timeMajor": True}
+
+    def constants(*shapes: tuple[int, ...]) -> list[int]:
+        return [a.constant(floats(rng, *shape)) for shape in shapes]
+
+    def variables(count: int) -> list[int]:
+        return [a.variable([2, 4]) for _ in range(count)]
+
+    def auxiliary(count: int, has_weights: bool) -> list[int]:
+        return [other, *(constants(*[(4, 3)] * count) if has_weights else [OMITTED] * count)]
+
+    for has_weights in (True, False):
+        cells = [one for _ in "fb" for one in constants((4, 3), (4, 4), (4,)) + variables(1)]
+        operands, results = [x, *cells, *auxiliary(2, has_weights)], [[2, 2, 4]] * 2
+        name, table = "BIDIRECTIONAL_SEQUENCE_", "BidirectionalSequence"
+        a.operator(f"{name}RNN", operands, [*map(a.tensor, results)], f"{table}RNN", **options)
+        cells = lstm_weights(a, rng, "") + lstm_weights(a, rng, "") + variables(4)
+        operands = [x, *cells, *auxiliary(8, has_weights)]
+        a.operator(f"{name}LSTM", operands, [*map(a.tensor, results)], f"{table}LSTM", **options)
+    operands = [a.input(floats(rng, 2, 3)), a.input(floats(rng, 2, 4)), *constants((16, 7), (16,))]
+    operands.append(a.input(floats(rng, 2, 4)))
+    results = [[2, 4], [2, 4], [2, 7], [2, 16]]
+    options = {"fusedActivationFunction": TANH, "kernelType": 1}
+    a.operator("LSTM", operands, [*map(a.tensor, results)], "LSTM", **options)
+
+
+def lookups(a: Assembler, rng: Random) -> None:
+    wanted, table = a.input(np.array([7, -3, 4, 99, -9], np.int32)), a.constant(floats(rng, 3, 2))
+    results = [a.tensor([5, 2]), a.tensor([5], "uint8")]
+    a.operator("HASHTABLE_LOOKUP", [wanted, ints(a, -3, 2, 7), table], results)
+    ids, weights = a.input(np.array([1, 2, 0, 2], np.int32)), a.input(floats(rng, 4) + 2)
+    operands = [ids, ints(a, [0, 0], [2, 0], [2, 1], [2, 3]), ints(a, 3, 4), weights, table]
+    for combiner in range(3):
+        name, sums = "EMBEDDING_LOOKUP_SPARSE", [a.tensor([3, 2])]
+        a.operator(name, operands, sums, "EmbeddingLookupSparse", combiner=combiner)
+    x = a.input(floats(rng, 4, 5))
+    window = [ints(a, *sizes, dtype=np.int64) for sizes in ((2, 2), (2, 1), (1, 2))]
+    for function in (1, 2, 3, 4):
+        operands = [x, a.constant(np.array(0.25, np.float32)), *window]
+        pooled = [a.tensor([2, 3])]
+        a.operator("REDUCE_WINDOW", operands, pooled, "ReduceWindow", reduceFunction=function)
+
+    seeds = a.constant(floats(rng, 3, 4))
+    a.operator(
+        "LSH_PROJECTION", [seeds, ids, weights], [a.tensor([12], "int32")], "LSHProjection", type=2
+    )
+    sentence = a.input(np.array([b"the quick  brown\tfox jumps"]))
+    for includes_all in (False, True):
+        options = {"ngramSize": 3, "maxSkipSize": 1, "includeAllNgrams": includes_all}
+        grams = a.tensor([1], "string")
+        a.operator("SKIP_GRAM", [sentence], [grams], "SkipGram", **options)
+    a.operator("LSH_PROJECTION", [seeds, grams], [a.tensor([3], "int32")], "LSHProjection", type=1)
+
+
+def blockwise(a: Assembler, rng: Random) -> None:
+    """LiteRT rounds the inputs to bytes and the scales to bf16, which leaves these as they are."""
+
+    def weights(rows: int, columns: int) -> int:
+        index, details = nibbles(a, rng, rows, columns), schema.BlockwiseQuantizationT()
+        scales = (rng.integers(1, 9, (rows, columns // 32)) / 16).astype(np.float16)
+        details.scales, details.zeroPoints, details.blockSize = a.constant(scales), OMITTED, 32
+        quantization = a.graph.tensors[index].quantization = schema.QuantizationParametersT()
+        quantization.details = details
+        quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+        return index
+
+    a.kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    x = a.input(rng.integers(0, 2, (2, 64)).astype(np.float32))
+    operands = [x, weights(4, 64), a.constant(floats(rng, 4))]
+    a.operator("FULLY_CONNECTED", operands, [a.tensor([2, 4])], "FullyConnected")
+    operands = [a.input(np.array([2, 0], np.int32)), weights(3, 64)]
+    a.operator("EMBEDDING_LOOKUP", operands, [a.tensor([2, 64])])
+
+
+def language(a: Assembler, rng: Random) -> None:
+    """The second cache update runs past the end, which drops the oldest entries."""
+
+    def heads(length: int, count: int) -> int:
+        return a.input(floats(rng, 1, length, count, 4))
+
+    def caches(count: int) -> list[int]:
+        return [a.tensor([1, 5, count, 4]) for _ in "kv"]
+
+    a.kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    for layer, first in enumerate((1, 4)):
+        operands = [a.input(np.arange(first, first + 2)), heads(2, 2), heads(2, 2)]
+        options = {"kv_cache_max": 5, "num_layers": 2, "layer_index": layer}
+        a.custom("odml.update_kv_cache", operands, caches(2), **options)
+    # A position that goes back ends the update.
+    operands = [heads(5, 1), heads(5, 1), a.input(np.array([1, 3, 0], np.int32))]
+    a.custom("odml.update_external_kv_cache", [*operands, heads(3, 1), heads(3, 1)], caches(1))
+    mask = a.input(np.triu(np.full((1, 1, 3, 5), -1e9, np.float32), 3))
+    for shared, scale in ((4, 0.0), (2, 0.3), (1, 0.0)):
+        operands = [heads(3, 4), heads(5, shared), heads(5, shared), mask]
+        results = [a.tensor([1, 3, 4, 4])]
+        a.custom("odml.scaled_dot_product_attention", operands, results, scale=scale)
+
+
+EDGES = (edges, suppression, hybrid_unsigned, stacked_cells, lookups, blockwise, language)
