@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use opscope_ir::Tensor;
 use opscope_reports::{Note, Sorted};
-use opscope_runtime::PlanKind;
+use opscope_runtime::{PlanKind, ResultName};
 use serde::Serialize;
 
 use crate::measure::{PlanVariant, Variant, milliseconds};
@@ -20,6 +20,7 @@ use crate::{Budget, Error, Model, Result, Settings};
 #[non_exhaustive]
 pub struct Outcome {
     results: Vec<Tensor>,
+    names: Vec<ResultName>,
     pub notes: Vec<Note>,
 }
 
@@ -33,13 +34,18 @@ impl Outcome {
         })
     }
 
+    /// What the model calls each of those results, if it names it.
+    pub fn labels(&self) -> impl Iterator<Item = Option<&str>> {
+        self.names.iter().map(|name| name.name.as_deref())
+    }
+
     /// Writes the results as `out0`, `out1`, ...
     pub fn write_npz(&self, file: impl Write + Seek) -> Result<()> {
         opscope_datasets::write_npz(file, self.named()).map_err(Error::invalid)
     }
 
     fn named(&self) -> impl Iterator<Item = (String, &Tensor)> {
-        self.results.iter().enumerate().map(|(index, tensor)| (format!("out{index}"), tensor))
+        self.names.iter().map(|name| name.key.to_string()).zip(&self.results)
     }
 }
 
@@ -85,8 +91,9 @@ impl Model {
             Ok::<_, Error>(workload.session.results(&plan)?)
         };
         let results = run().map_err(|error| error.in_file(&self.name))?;
-        let notes = workload.notes.into_iter().chain(finiteness(&results)).collect();
-        Ok(Outcome { results, notes })
+        let notes =
+            workload.notes.into_iter().chain(finiteness(&workload.graph, &results)).collect();
+        Ok(Outcome { results, names: workload.graph.result_names, notes })
     }
 
     /// Measures latency: of a plan, or of the user's runtime if the settings name one. `progress`
@@ -122,8 +129,9 @@ impl Model {
                 times.push(variant.run()?);
                 progress(budget.spent(times.len(), start.elapsed()));
             }
-            notes.extend(finiteness(&variant.results()?));
+            let results = variant.results()?;
             let workload = workload.borrow();
+            notes.extend(finiteness(&workload.graph, &results));
             let skipped = workload.graph.origins.values().filter(|origin| origin.skipped.is_some());
             let ops: BTreeSet<_> = skipped.map(|origin| origin.op.to_string()).collect();
             let partial = runtime.is_none() && !ops.is_empty();

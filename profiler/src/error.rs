@@ -9,6 +9,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    pub(crate) unbound: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,11 +27,16 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Error {
-        Error { kind, message: message.to_string() }
+        Error { kind, message: message.to_string(), unbound: Vec::new() }
     }
 
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The dimensions that need a size in [`Settings::dims`](crate::Settings::dims).
+    pub fn unbound_dimensions(&self) -> &[String] {
+        &self.unbound
     }
 
     pub(crate) fn invalid(message: impl Display) -> Error {

@@ -44,3 +44,4 @@ pub use opscope_reports::{
 };
 pub use opscope_runtime::PlanKind;
 pub use settings::{Budget, Settings};
+pub use stats::command_line;

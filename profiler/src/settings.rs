@@ -23,6 +23,10 @@ pub struct Settings {
     /// Files of input tensors. `NAME=FILE` gives the one array of a file to the input `NAME`.
     pub inputs: Vec<PathBuf>,
     pub shapes: BTreeMap<String, Vec<usize>>,
+    /// Shapes with names among their sizes, such as `["batch", "128"]`.
+    pub named_shapes: BTreeMap<String, Vec<String>>,
+    /// The sizes of named dimensions.
+    pub dims: BTreeMap<String, usize>,
     /// Arguments to treat as constants, as patterns with `*` and `?`.
     pub freeze: Vec<String>,
     /// If not empty, every argument but these is treated as a constant.
@@ -64,15 +68,23 @@ impl Settings {
     }
 
     pub(crate) fn lowering(&self) -> opscope_lower::Options {
+        let named = |(input, sizes): (&String, &Vec<String>)| {
+            (input.clone(), sizes.iter().map(|size| size.as_str().into()).collect())
+        };
         opscope_lower::Options {
             entry: self.entry.clone(),
             fetches: self.fetches.clone(),
             shapes: self.shapes.clone(),
+            named_shapes: self.named_shapes.iter().map(named).collect(),
+            dims: self.dims.clone(),
             given: BTreeMap::new(),
             freeze: self.freeze.clone(),
             freeze_except: self.freeze_except.clone(),
             seed: self.seed,
             folder: PathBuf::new(),
+            only_counts: false,
+            max_memory: Some(self.memory_limit()),
+            stop: self.stop.clone(),
         }
     }
 }

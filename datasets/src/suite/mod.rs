@@ -27,6 +27,8 @@ pub struct Case {
     /// Each file, with the input that it is for if it holds a bare array.
     pub inputs: Vec<(Option<String>, PathBuf)>,
     pub shapes: BTreeMap<String, String>,
+    /// The sizes of named dimensions.
+    pub dims: BTreeMap<String, u64>,
     pub threads: Option<u16>,
     pub options: Options,
 }
@@ -77,21 +79,18 @@ fn parse(text: &str, base: &Path) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
+/// Whether a swept name stands as `{name}` in a shape or a path. Any other is a named dimension.
+fn is_spelled(options: &Options, name: &str) -> bool {
+    let shapes = options.shape.iter().flat_map(BTreeMap::values);
+    let mut texts = shapes.chain(options.inputs.iter().flatten()).chain(&options.path);
+    texts.any(|text| text.contains(&format!("{{{name}}}")))
+}
+
 /// A list of thread counts is a sweep like any other.
 fn combinations(options: &Options, most: usize) -> Result<Vec<BTreeMap<String, u64>>> {
     let mut dimensions = options.sweep.clone().unwrap_or_default();
-    let texts = options
-        .shape
-        .iter()
-        .flat_map(BTreeMap::values)
-        .chain(options.inputs.iter().flatten())
-        .chain(&options.path);
-    let is_used = |name: &String| texts.clone().any(|text| text.contains(&format!("{{{name}}}")));
-    if let Some(idle) = dimensions.keys().find(|name| !is_used(name) || *name == THREADS) {
-        return Err(Error::Invalid(match idle.as_str() {
-            THREADS => "to sweep over threads, write threads = [1, 2]".into(),
-            _ => format!("{idle} is swept, but no shape or path has {{{idle}}} in it"),
-        }));
+    if dimensions.contains_key(THREADS) {
+        return Err(Error::Invalid("to sweep over threads, write threads = [1, 2]".into()));
     }
     if let Some(schema::Threads::Several(counts)) = &options.threads {
         dimensions.insert(THREADS.into(), counts.iter().map(|count| count.get().into()).collect());
@@ -138,6 +137,9 @@ fn case(options: &Options, sweep: BTreeMap<String, u64>, base: &Path) -> Result<
             "the shape {open} has a size that is not in its sweep"
         )));
     }
+    let mut dims = options.dim.clone().unwrap_or_default();
+    let swept = sweep.iter().filter(|(name, _)| *name != THREADS && !is_spelled(options, name));
+    dims.extend(swept.map(|(name, size)| (name.clone(), *size)));
     Ok(Case {
         name: if values.is_empty() {
             model.clone()
@@ -152,6 +154,7 @@ fn case(options: &Options, sweep: BTreeMap<String, u64>, base: &Path) -> Result<
         },
         inputs: options.inputs.iter().flatten().map(input).collect(),
         shapes,
+        dims,
         threads: match options.threads {
             Some(schema::Threads::One(count)) => Some(count.get()),
             _ => sweep.get(THREADS).map(|&count| count as u16),
@@ -197,6 +200,13 @@ mod tests {
     }
 
     #[test]
+    fn a_sweep_that_no_text_spells_is_over_a_dimension() {
+        let text = "[[model]]\npath = '{a}'\nsweep.a = [1]\nsweep.batch = [8]\ndim.length = 5";
+        let dims = parse(text, Path::new("")).unwrap().remove(0).dims;
+        assert_eq!(dims, [("batch".into(), 8), ("length".into(), 5)].into());
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         let wide: Vec<_> = (0..200).collect();
         let wide = format!("path = '{{a}}{{b}}'\nsweep.a = {wide:?}\nsweep.b = {wide:?}");
@@ -205,7 +215,7 @@ mod tests {
             ("path = 'a'\nthread = 1", "unknown field `thread`"),
             ("path = 'a'\nthreads = 0", "a number of threads"),
             ("path = 'a'\nseconds = -1", "positive number of seconds"),
-            ("path = 'a'\nsweep.batch = [1]", "no shape or path has {batch}"),
+            ("path = 'a'\nsweep.threads = [1]", "write threads = [1, 2]"),
             ("path = 'a'\nshape.x = '{batch}x2'", "not in its sweep"),
             ("path = '{a}'\nsweep.a = []", "no values"),
             (&wide, "at most 10000 jobs"),

@@ -8,6 +8,9 @@ use crate::{Name, Tensor, Type};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bundle {
     pub signatures: Vec<Signature>,
+    /// By an input's name, the size of each of its axes as the file writes it: `batch`, `past + 1`,
+    /// or nothing.
+    pub dimension_names: BTreeMap<Name, Vec<Name>>,
     /// Checkpoint values, by the name of the graph node that stands for the variable.
     pub variables: BTreeMap<Name, Tensor>,
     pub assets: Vec<Asset>,

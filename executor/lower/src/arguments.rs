@@ -14,6 +14,8 @@ pub(crate) struct Argument {
     /// `argN` first; none for a token.
     pub names: Vec<Name>,
     pub declared: Type,
+    /// The names of its axes, if the file has any.
+    pub axes: Vec<Name>,
     pub binding: Binding,
 }
 
@@ -33,14 +35,11 @@ pub(crate) fn arguments(module: &Module, function: OpId) -> Vec<Argument> {
     let mut numbers = (0..).map(|number: usize| Name::from(format!("arg{number}")));
     let plain = |&parameter: &opscope_ir::ValueId| {
         let declared = module[parameter].ty.clone();
-        match is_token(&declared) {
-            true => Argument { names: Vec::new(), declared, binding: Binding::Token },
-            false => Argument {
-                names: Vec::from_iter(numbers.next()),
-                declared,
-                binding: Binding::Input,
-            },
-        }
+        let (names, binding) = match is_token(&declared) {
+            true => (Vec::new(), Binding::Token),
+            false => (Vec::from_iter(numbers.next()), Binding::Input),
+        };
+        Argument { names, declared, axes: Vec::new(), binding }
     };
     let mut arguments: Vec<_> = parameters.iter().map(plain).collect();
     front_ends().for_each(|dialect| dialect.describe_arguments(module, function, &mut arguments));
@@ -58,12 +57,16 @@ pub(crate) fn call_with_inputs(
     signature: Option<&Signature>,
 ) -> Result<Vec<Value>> {
     let module = lowerer.frame.module;
-    let (mut values, mut donated) = (Vec::new(), Vec::new());
-    for (index, argument) in arguments(module, function).into_iter().enumerate() {
-        let Argument { mut names, declared, binding } = argument;
-        if let Some(port) = signature.and_then(|signature| signature.inputs.get(index)) {
-            names.insert(0, port.name.clone());
+    let mut arguments = arguments(module, function);
+    for (argument, port) in arguments.iter_mut().zip(signature.iter().flat_map(|all| &all.inputs)) {
+        argument.names.insert(0, port.name.clone());
+        if let Some(axes) = module.bundle.dimension_names.get(&port.name) {
+            argument.axes.clone_from(axes);
         }
+    }
+    lowerer.dimensions.learn(arguments.iter().map(|input| (&input.names[..], &input.axes[..])));
+    let (mut values, mut donated) = (Vec::new(), Vec::new());
+    for Argument { names, declared, binding, .. } in arguments {
         let value = match (binding, declared.element()) {
             (Binding::Token, _) => Ok(Value::Token),
             (Binding::Global(global), _) => bound(lowerer, &global, &declared),

@@ -4,6 +4,7 @@ use opscope_ir::{DType, TensorType};
 use opscope_runtime::ops::{Op, routine};
 use opscope_runtime::{Builder, Error, Lifetime, Result, ValueId, ValueType, VariableId, ensure};
 
+use crate::failure::keep;
 use crate::lowerer::Lowerer;
 use crate::objects::facts::Facts;
 use crate::objects::list::List;
@@ -137,6 +138,7 @@ impl Carrier {
                     Carrier::store(b, members, values)?;
                     members.iter().skip(values.len()).try_for_each(|absent| absent.fill(b))?;
                 }
+                (Carrier::Same(Value::Unknown), _) => keep(b, value),
                 _ => {}
             }
         }
@@ -184,8 +186,7 @@ impl<'m> Lowerer<'m> {
         body: Part<'_, 'm, Vec<Value>>,
     ) -> Result<Vec<Value>> {
         let mut forms: Vec<_> = initial.iter().cloned().map(Form::Same).collect();
-        let (start, failures, incomplete) =
-            (self.b.checkpoint(), self.failures.len(), self.incomplete);
+        let (start, mut causes) = (self.checkpoint(), Vec::new());
         loop {
             let carriers = Carrier::all(&mut self.b, &forms);
             Carrier::store(&mut self.b, &carriers, &initial)?;
@@ -194,24 +195,31 @@ impl<'m> Lowerer<'m> {
             let carried = Carrier::load(&mut self.b, &carriers);
             let next = body(self, carried)?;
             let joined = join_all(&self.b, &forms, &next)?;
-            // After a failure the values are unknown, and a second try would hide its cause.
-            if joined != forms && !joined.contains(&Form::Same(Value::Unknown)) {
+            if joined != forms {
+                // What fails on known values may only follow from unknown ones in the next try.
+                let failures = self.roll_back(start);
+                if causes.is_empty() && next.iter().any(Value::is_unknown) {
+                    causes = failures;
+                }
                 forms = joined;
-                self.b.roll_back(start);
-                self.failures.truncate(failures);
-                self.incomplete = incomplete;
                 continue;
             }
-            if joined != forms {
-                self.b.switch_to(outer);
-                return Ok(vec![Value::Unknown; initial.len()]);
+            if !causes.is_empty() {
+                self.failures.truncate(start.failures);
+                self.failures.append(&mut causes);
             }
             Carrier::store(&mut self.b, &carriers, &next)?;
 
             self.b.switch_to(test);
             let carried = Carrier::load(&mut self.b, &carriers);
             let predicate = condition(self, carried)?;
-            let predicate = self.selector(&predicate, DType::Bool)?;
+            // On a synthetic condition the loop might never end.
+            let predicate = if predicate == Value::Unknown {
+                self.leave_out_from(start.first, "the condition of its loop is unknown");
+                self.b.scalar(DType::Bool, false)
+            } else {
+                self.selector(&predicate, DType::Bool)?
+            };
             self.b.switch_to(outer);
             self.b.add_loop(test, predicate, step)?;
             return Ok(Carrier::load(&mut self.b, &carriers));

@@ -39,6 +39,12 @@ pub(crate) trait FrontEnd {
         true
     }
 
+    /// Whether its runtime derives all shapes again, so that an input may have another size than it
+    /// declares. Declared shapes then hold only until one proves wrong.
+    fn may_be_resized(&self) -> bool {
+        false
+    }
+
     /// Lowers an op whose plain rule would not do for these operands; `None` if it does.
     fn overload<'m>(
         &self,
@@ -64,6 +70,11 @@ pub(crate) trait FrontEnd {
 
     /// Adds what the dialect's attributes say of the arguments of a function that is an entry.
     fn describe_arguments(&self, _: &Module, _: OpId, _: &mut [Argument]) {}
+
+    /// The name that the dialect's attributes give to a function's result.
+    fn result_name<'m>(&self, _: &'m Op, _: usize) -> Option<&'m str> {
+        None
+    }
 
     /// The inputs and results of an entry that has them in place of arguments and a terminator.
     fn ports(&self, _: &Arc<Module>, _: OpId) -> Option<[Vec<(Name, Type)>; 2]> {

@@ -8,9 +8,9 @@ use opscope_runtime::{Error, Result, ensure};
 use crate::arguments::{Binding, arguments, call_with_inputs};
 use crate::inputs::is_token;
 use crate::lowerer::Lowerer;
-use crate::options::{Lowered, Options};
+use crate::options::{Failure, Lowered, Options};
+use crate::results;
 use crate::table::front_ends;
-use crate::value::Value;
 
 /// A way to call a model: a signature, a public function, or the whole of a graph.
 #[derive(Clone, Debug)]
@@ -42,13 +42,17 @@ pub fn entries(module: &Arc<Module>) -> Vec<Entry> {
         };
         let [inputs, outputs] = match target.signature {
             Some(signature) => [typed(&signature.inputs), typed(&signature.outputs)],
-            None => front_ends()
-                .find_map(|dialect| dialect.ports(module, target.function))
-                .unwrap_or_else(|| ports(module, target.function)),
+            None => own_ports(module, &target).unwrap_or_else(|| ports(module, target.function)),
         };
         Entry { name: target.names[0].into(), inputs, outputs }
     };
     targets(module).into_iter().filter(|target| target.is_public).map(entry).collect()
+}
+
+/// The ports of an entry that has neither a signature nor arguments.
+fn own_ports(module: &Arc<Module>, target: &Target) -> Option<[Vec<(Name, Type)>; 2]> {
+    let mut dialects = front_ends().filter(|_| target.signature.is_none());
+    dialects.find_map(|dialect| dialect.ports(module, target.function))
 }
 
 fn ports(module: &Module, function: OpId) -> [Vec<(Name, Type)>; 2] {
@@ -56,10 +60,13 @@ fn ports(module: &Module, function: OpId) -> [Vec<(Name, Type)>; 2] {
     let Some(declared) = op.function_type() else { return Default::default() };
     let inputs = arguments(module, function).into_iter();
     let inputs = inputs.filter(|argument| !matches!(argument.binding, Binding::Global(_)));
-    let outputs = declared.results.iter().filter(|ty| !is_token(ty)).enumerate();
+    let outputs = declared.results.iter().zip(results::names(module, function, None));
+    let outputs = outputs.filter(|(ty, _)| !is_token(ty)).enumerate();
     [
         inputs.filter_map(|input| Some((input.names.first()?.clone(), input.declared))).collect(),
-        outputs.map(|(index, ty)| (format!("out{index}").into(), ty.clone())).collect(),
+        outputs
+            .map(|(at, (ty, name))| (name.unwrap_or_else(|| format!("out{at}").into()), ty.clone()))
+            .collect(),
     ]
 }
 
@@ -81,39 +88,52 @@ pub fn lower(module: &Arc<Module>, options: &Options) -> Result<Lowered> {
         .find_map(|dialect| dialect.call_entry(&mut lowerer, function, signature))
         .unwrap_or_else(|| call_with_inputs(&mut lowerer, function, signature))?;
     values.append(&mut lowerer.sinks);
-    if !options.fetches.is_empty() {
+    let names = if !options.fetches.is_empty() {
         values = options.fetches.iter().map(|fetch| lowerer.fetch(fetch)).collect::<Result<_>>()?;
-    }
-    let (mut values, mut results) = (lowerer.dereferenced(&values)?, Vec::new());
-    while let Some(value) = values.pop() {
-        match value {
-            Value::Tensor(value) | Value::Dynamic(value) => results.push(value),
-            Value::Tuple(members) | Value::Shards(members) => {
-                values.extend(members.iter().cloned())
-            }
-            Value::List(..) | Value::Resource(_) | Value::Token | Value::Unknown => {}
-        }
-    }
-    results.reverse();
+        options.fetches.iter().map(|fetch| Some(fetch.as_str().into())).collect()
+    } else if let Some([_, outputs]) = own_ports(module, &target) {
+        outputs.into_iter().map(|(name, _)| Some(name)).collect()
+    } else {
+        results::names(module, function, signature)
+    };
+    let (results, result_names) = lowerer.results(&values, names)?;
+    lowerer.check_limit()?;
+    check_names(&lowerer)?;
 
-    let graph = lowerer.b.finish(results);
-    let names = graph.inputs.values().flat_map(|input| input.aliases.iter().chain([&input.name]));
+    let Lowerer { b, dimensions, notices, mut failures, calls, .. } = lowerer;
+    let request = dimensions.request();
+    failures
+        .splice(..0, request.map(|error| Failure { op: None, cause: error.to_string(), error }));
+    let mut graph = b.finish(results);
+    graph.result_names = result_names;
+    Ok(Lowered {
+        graph,
+        entry: target.names[0].into(),
+        notices: dimensions.notices().chain(notices).collect(),
+        failures,
+        dimensions: dimensions.all(),
+        unbound: dimensions.unbound(),
+        copies: calls.copies(),
+    })
+}
+
+/// Whatever the user has named must be there.
+fn check_names(lowerer: &Lowerer) -> Result<()> {
+    let inputs = lowerer.b.graph().inputs.values();
+    let of_inputs = inputs.flat_map(|input| input.aliases.iter().chain([&input.name]));
+    // A variable becomes an input when it is used, which an op that fails may not get to.
+    let unused = lowerer.resources.names().filter(|_| !lowerer.failures.is_empty());
+    let names = lowerer.input_names.iter().chain(of_inputs).chain(unused);
     let names: indexmap::IndexSet<&str> = names.map(|name| &**name).collect();
-    for name in options.shapes.keys().chain(options.given.keys()).filter(|_| !lowerer.incomplete) {
+    for name in lowerer.options.input_names() {
         ensure!(
             names.contains(&**name),
             "there is no input {name:?}{}",
             suggestion(name, names.iter().copied())
         );
     }
-    let (notices, failures) = (lowerer.notices.into_iter().collect(), lowerer.failures);
-    Ok(Lowered {
-        graph,
-        entry: target.names[0].into(),
-        notices,
-        failures,
-        substituted: !lowerer.incomplete,
-    })
+    lowerer.options.check_patterns(&Vec::from_iter(names))?;
+    lowerer.dimensions.check_flags()
 }
 
 fn targets(module: &Module) -> Vec<Target<'_>> {

@@ -1,13 +1,15 @@
-//! The tensors that come from outside: arguments, variables, elided constants and substitutes.
+//! The tensors that come from outside: arguments, variables and elided constants.
 
 use std::sync::Arc;
 
 use opscope_ir::{DType, Name, Tensor, TensorType, Type};
 use opscope_runtime::{Error, Input, InputId, Result, Role, ensure};
 
+use crate::failure::UNKNOWN_SHAPE;
 use crate::lowerer::{Lowerer, admits};
-use crate::options::Failure;
+use crate::options::only_value;
 use crate::source::Source;
+use crate::table::front_end_of;
 use crate::value::Value;
 
 impl<'m> Lowerer<'m> {
@@ -18,13 +20,6 @@ impl<'m> Lowerer<'m> {
             Ok(input) => Value::Tensor(self.b.input(input)),
             Err(error) => self.fail_input(error),
         }
-    }
-
-    /// Records a problem with an input, and gives the value that stands for it.
-    pub fn fail_input(&mut self, error: Error) -> Value {
-        self.failures.push(Failure { op: None, cause: error.to_string(), error });
-        self.incomplete = true;
-        Value::Unknown
     }
 
     /// Adds an input. Its type comes from the file, the tensor that is given for it, or `--shape`.
@@ -41,14 +36,9 @@ impl<'m> Lowerer<'m> {
 
     fn input_type(&mut self, names: &[Name], declared: &Type, role: Role) -> Result<TensorType> {
         let name = &names[0];
-        let given = names.iter().find_map(|name| self.options.given.get(&**name));
-        let stated = names.iter().find_map(|name| self.options.shapes.get(&**name));
-        if let (Some(given), Some(stated)) = (given, stated) {
-            ensure!(
-                given.shape == *stated,
-                "{name} is given as {given}, but --shape says {stated:?}"
-            );
-        }
+        self.input_names.extend(names.iter().cloned());
+        let given =
+            only_value(names, &self.options.given, "--inputs").or_else(|e| self.give_up(e))?;
         let dtype = match (declared.dtype(), declared.element(), given) {
             (Some(dtype), ..) => dtype,
             (None, Type::Unknown, Some(given)) => given.dtype,
@@ -58,33 +48,60 @@ impl<'m> Lowerer<'m> {
             }
             _ => return Err(Error::unsupported(format!("the input {name} of type {declared}"))),
         };
-        let shape = match stated.or(given.map(|given| &given.shape)) {
-            Some(shape) => shape.clone(),
-            None => self.default_shape(name, declared, role)?,
+        let options = self.options;
+        let is_shaped = |name: &Name| {
+            options.shape_of(name).is_some() || options.named_shapes.contains_key(&**name)
         };
-        let ty = TensorType { dtype, shape };
-        ensure!(admits(declared, &ty), "{name} is {declared} in the model, so it cannot be {ty}");
+        let is_shaped = names.iter().any(is_shaped);
+        if declared.dimensions().is_none() && !is_shaped {
+            let remedy = format!("add --shape {name}=2x3 with its sizes, or give it with --inputs");
+            return Err(Error::invalid(format!("the shape of {name} is unknown: {remedy}")));
+        }
+        // What the user has said wrongly ends the lowering, where a gap in the file does not.
+        let shape = self.input_shape(names, declared, given, role).or_else(|e| self.give_up(e))?;
+        let ty = TensorType { dtype, shape: shape.ok_or_else(|| Error::invalid(UNKNOWN_SHAPE))? };
+        let has_rank = declared.dimensions().is_some_and(|sizes| sizes.len() == ty.rank());
+        if !admits(declared, &ty) && has_rank && self.may_be_resized() {
+            self.is_resized = true;
+        } else if !admits(declared, &ty) {
+            let message = format!("{name} is {declared} in the model, so it cannot be {ty}");
+            return self.give_up(Error::Invalid(message));
+        }
         Ok(ty)
     }
 
-    fn default_shape(&mut self, name: &str, declared: &Type, role: Role) -> Result<Vec<usize>> {
-        let Some(mut sizes) = declared.dimensions().map(<[_]>::to_vec) else {
-            let remedy = format!("add --shape {name}=2x3 with its sizes, or give it with --inputs");
-            return Err(Error::invalid(format!("the shape of {name} is unknown: {remedy}")));
-        };
-        let batch = sizes.first_mut().filter(|size| size.is_none() && role != Role::Variable);
-        let assumed = batch.map(|size| *size = Some(1)).is_some();
-        let spelled = sizes.iter().map(|size| size.map_or("N".into(), |size| size.to_string()));
-        let flag = format!("--shape {name}={}", spelled.collect::<Vec<_>>().join("x"));
-        let unknown = || format!("{name} is {declared}: add {flag}, with a size for each N");
-        let shape =
-            sizes.into_iter().collect::<Option<_>>().ok_or_else(|| Error::Invalid(unknown()))?;
-        if assumed {
-            self.notice(format!(
-                "The batch size of {name} is taken to be 1; change it with {flag}."
-            ));
+    fn may_be_resized(&self) -> bool {
+        let module = self.frame.module;
+        self.is_resized || module.walk().any(|id| front_end_of(&module[id]).may_be_resized())
+    }
+
+    /// `None` if it has a dimension that nothing binds.
+    fn input_shape(
+        &mut self,
+        names: &[Name],
+        declared: &Type,
+        given: Option<&TensorType>,
+        role: Role,
+    ) -> Result<Option<Vec<usize>>> {
+        let (name, options) = (&names[0], self.options);
+        let stated = only_value(names, &options.shapes, "--shape")?;
+        let named = only_value(names, &options.named_shapes, "--shape")?;
+        if let (Some(given), Some(stated)) = (given, stated) {
+            ensure!(
+                given.shape == *stated,
+                "{name} is given as {given}, but --shape says {stated:?}"
+            );
         }
-        Ok(shape)
+        if let Some(shape) = stated.or(given.map(|given| &given.shape)) {
+            self.dimensions.check(names, shape)?;
+            return Ok(Some(shape.clone()));
+        }
+        let sizes = match (declared.dimensions(), named) {
+            (Some(sizes), None) => sizes.to_vec(),
+            (Some(sizes), Some(named)) if sizes.len() == named.len() => sizes.to_vec(),
+            (_, named) => vec![None; named.map_or(0, Vec::len)],
+        };
+        self.dimensions.shape(names, &sizes, role != Role::Variable)
     }
 
     /// The constant that an op holds. If the file leaves its values out, they become an input.
@@ -104,24 +121,6 @@ impl<'m> Lowerer<'m> {
                 })
             });
         Value::Tensor(self.b.input(input))
-    }
-
-    /// What stands for a result of an op that failed.
-    pub fn substitute(&mut self, declared: &Type) -> Value {
-        match declared.static_type() {
-            Some(ty) => {
-                let name = format!("skipped{}", self.b.graph().inputs.len()).into();
-                let input =
-                    Input { name, aliases: Vec::new(), ty, role: Role::Substitute, stored: None };
-                let input = self.b.add_input(input);
-                Value::Tensor(self.b.input(input))
-            }
-            None if is_token(declared) => Value::Token,
-            None => {
-                self.incomplete = true;
-                Value::Unknown
-            }
-        }
     }
 }
 

@@ -8,30 +8,34 @@ use indexmap::IndexSet;
 use opscope_ir::{self as ir, DType, Module, Name, OpId, TensorType, Type};
 use opscope_runtime::ops::{Op, View};
 use opscope_runtime::{
-    Builder, Error, Graph, InputId, Lifetime, Origin, OriginId, Result, SourceOp, ValueId,
-    VariableId, ensure,
+    Builder, Checkpoint, Error, Graph, InputId, Lifetime, Origin, OriginId, Result, SourceOp,
+    ValueId, VariableId, ensure,
 };
 use rustc_hash::FxHashMap;
 
 use crate::deferred;
+use crate::dimensions::Dimensions;
 use crate::entry::suggestion;
+use crate::limits::{DEEPEST, Limit, MOST_RESULTS};
 use crate::options::{Failure, Options};
+use crate::recount::Calls;
 use crate::resource::Resources;
 use crate::source::Source;
 use crate::table::{Rule, front_end_of, front_ends, rule_of};
 use crate::value::Value;
-
-/// Calls and regions inside one another.
-pub(crate) const DEEPEST: usize = 100;
-
-/// Ops lowered in all, counting each call of a function, so that inlining cannot explode.
-const MOST_OPS: usize = 10_000_000;
 
 /// One call of a function, with the values that it has defined so far.
 pub(crate) struct Frame<'m> {
     pub module: &'m Arc<Module>,
     pub function: Name,
     pub values: FxHashMap<ir::ValueId, Value>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt {
+    graph: Checkpoint,
+    pub first: OriginId,
+    pub failures: usize,
 }
 
 pub(crate) struct Lowerer<'m> {
@@ -47,8 +51,10 @@ pub(crate) struct Lowerer<'m> {
     pub fetched: FxHashMap<Name, Option<Vec<Value>>>,
     pub notices: IndexSet<String>,
     pub failures: Vec<Failure>,
-    /// Whether something has failed, and could not be replaced by synthetic values.
-    pub incomplete: bool,
+    pub dimensions: Dimensions<'m>,
+    /// Every name of the inputs met so far, also of those that have failed.
+    pub input_names: IndexSet<Name>,
+    pub calls: Calls,
     /// The input for each elided constant, which all calls of its function share.
     pub elided: FxHashMap<(*const Module, OpId), InputId>,
     states: Vec<Box<dyn Any>>,
@@ -56,14 +62,16 @@ pub(crate) struct Lowerer<'m> {
     random_state: Option<VariableId>,
     depth: usize,
     ops_lowered: usize,
-    /// Ends the whole lowering, where other errors end one op.
+    limit: Limit<'m>,
     fatal: Option<Error>,
 }
 
 impl<'m> Lowerer<'m> {
     pub fn new(module: &'m Arc<Module>, options: &'m Options) -> Lowerer<'m> {
+        let (limit, mut b) = (Limit::new(module, options), Builder::default());
+        b.most_nodes = limit.most;
         Lowerer {
-            b: Builder::default(),
+            b,
             options,
             frame: Frame { module, function: Name::default(), values: FxHashMap::default() },
             resources: Resources::default(),
@@ -72,7 +80,10 @@ impl<'m> Lowerer<'m> {
             fetched: options.fetches.iter().map(|fetch| (endpoint(fetch).0.into(), None)).collect(),
             notices: IndexSet::new(),
             failures: Vec::new(),
-            incomplete: false,
+            dimensions: Dimensions::new(options),
+            input_names: IndexSet::new(),
+            calls: Calls::default(),
+            limit,
             elided: FxHashMap::default(),
             states: Vec::new(),
             symbols: FxHashMap::default(),
@@ -121,7 +132,9 @@ impl<'m> Lowerer<'m> {
         let body = module[function].block(0).ok_or_else(no_body)?;
         let frame = Frame { module, function: name.into(), values: FxHashMap::default() };
         let outer = std::mem::replace(&mut self.frame, frame);
-        let results = self.block(body, arguments);
+        let results = self.call_or_recount((module, function), arguments, |lowerer, arguments| {
+            lowerer.block(body, arguments)
+        });
         self.frame = outer;
         results
     }
@@ -220,10 +233,7 @@ impl<'m> Lowerer<'m> {
         lower: impl FnOnce(&mut Self) -> Result<Vec<Value>>,
     ) -> Result<Vec<Value>> {
         self.ops_lowered += 1;
-        if self.ops_lowered > MOST_OPS {
-            return self
-                .give_up(format!("with calls inlined, the limit of {MOST_OPS} ops is passed"));
-        }
+        self.check_limit()?;
         if source.attributes.str("device").is_some_and(is_accelerator) {
             self.notice("Device placement is ignored: every op runs on this CPU.");
         }
@@ -244,11 +254,8 @@ impl<'m> Lowerer<'m> {
         };
         let outcome = outcome.and_then(|results| self.checked(results, source));
         self.b.switch_to(block);
-        let results = match (outcome, &self.fatal) {
-            (_, Some(fatal)) => return Err(fatal.clone()),
-            (Ok(results), None) => results,
-            (Err(error), None) => self.fail(origin, source, error),
-        };
+        self.check_limit()?;
+        let results = outcome.unwrap_or_else(|error| self.fail(origin, source, error));
         self.b.set_origin(caller);
         self.b.origin_mut(origin).results =
             results.iter().filter_map(|r| r.tensor().ok()).collect();
@@ -295,9 +302,9 @@ impl<'m> Lowerer<'m> {
     pub fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == DEEPEST {
             let function = &self.frame.function;
-            return self.give_up(format!(
+            return self.give_up(Error::Invalid(format!(
                 "{function:?} is recursive, or nested over {DEEPEST} calls deep"
-            ));
+            )));
         }
         self.depth += 1;
         let outcome = lower(self);
@@ -305,8 +312,32 @@ impl<'m> Lowerer<'m> {
         outcome
     }
 
-    fn give_up<T>(&mut self, message: String) -> Result<T> {
-        Err(self.fatal.insert(Error::Invalid(message)).clone())
+    /// Ends the whole lowering, where other errors end one op.
+    pub fn give_up<T>(&mut self, error: Error) -> Result<T> {
+        Err(self.fatal.get_or_insert(error).clone())
+    }
+
+    /// Fails if the lowering has been given up, or must be now.
+    pub fn check_limit(&mut self) -> Result<()> {
+        let size = self.ops_lowered + self.b.graph().nodes.len();
+        let outcome = self.fatal.clone().map_or_else(|| self.limit.check(size), Err);
+        outcome.or_else(|error| self.give_up(error))
+    }
+
+    /// A point to return to, in order to lower something again in another way.
+    pub fn checkpoint(&self) -> Attempt {
+        Attempt {
+            graph: self.b.checkpoint(),
+            first: self.b.graph().origins.next_key(),
+            failures: self.failures.len(),
+        }
+    }
+
+    /// Forgets what has been lowered since, and gives its failures.
+    pub fn roll_back(&mut self, attempt: Attempt) -> Vec<Failure> {
+        self.b.roll_back(attempt.graph);
+        self.calls.roll_back(attempt.first);
+        self.failures.split_off(attempt.failures)
     }
 
     /// A source op that only transposes or slices its operand moves data, as it does in a framework.
@@ -321,8 +352,14 @@ impl<'m> Lowerer<'m> {
         if rearranges && node.origin != origin { self.b.copy(result) } else { result }
     }
 
-    pub fn checked(&self, results: Vec<Value>, source: &Source) -> Result<Vec<Value>> {
+    pub fn checked(&mut self, results: Vec<Value>, source: &Source) -> Result<Vec<Value>> {
         let declared = &source.result_types;
+        if results.len() > MOST_RESULTS.max(declared.len()) {
+            let message =
+                format!("it has {} results, and the limit is {MOST_RESULTS}", results.len());
+            let error = Error::Invalid(message).at(&self.b.graph().origins[self.b.origin()]);
+            return self.give_up(error);
+        }
         ensure!(
             results.len() >= declared.len(),
             "has {} result(s), not {}",
@@ -332,35 +369,16 @@ impl<'m> Lowerer<'m> {
         for (result, declared) in results.iter().zip(declared) {
             if let Value::Tensor(value) = result {
                 let ty = self.b.graph().ty(*value);
+                let has_dtype = declared.dtype().is_none_or(|dtype| dtype == ty.dtype);
+                if !admits(declared, ty) && has_dtype && front_end_of(source.op()).may_be_resized()
+                {
+                    self.is_resized = true;
+                    continue;
+                }
                 ensure!(admits(declared, ty), "gives {ty}, but is declared to give {declared}");
             }
         }
         Ok(results)
-    }
-
-    fn fail(&mut self, origin: OriginId, source: &Source<'m>, error: Error) -> Vec<Value> {
-        let follows_from_another =
-            source.inputs.contains(&Value::Unknown) && rule_of(source.op()).is_some();
-        self.b.origin_mut(origin).skipped = Some(match &error {
-            _ if follows_from_another => "the shape of an input is unknown".into(),
-            error => error.to_string(),
-        });
-        if !follows_from_another {
-            let origin = &self.b.graph().origins[origin];
-            self.failures.push(Failure {
-                op: Some(origin.op.clone()),
-                cause: error.to_string(),
-                error: error.at(origin),
-            });
-        }
-        self.b.set_origin(origin);
-        let op = source.op();
-        let are_hints = !self.is_resized && !front_end_of(op).declares_exact_shapes(op);
-        let hint = |index: usize| op.results.get(index).map(|&result| &source.module[result].ty);
-        let types = source.result_types.iter().enumerate();
-        types
-            .map(|(at, ty)| self.substitute(hint(at).filter(|_| are_hints).unwrap_or(ty)))
-            .collect()
     }
 
     fn note_if_fetched(&mut self, source: &Source, results: &[Value]) {

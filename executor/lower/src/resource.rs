@@ -29,6 +29,12 @@ pub(crate) struct Resources {
     by_name: FxHashMap<Name, usize>,
 }
 
+impl Resources {
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.all.iter().flat_map(|resource| &resource.names)
+    }
+}
+
 /// The type that a handle of this type refers to.
 pub(crate) fn held_type(handle: &Type) -> Type {
     match handle.element() {

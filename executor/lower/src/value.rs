@@ -31,6 +31,14 @@ impl Value {
         if b.graph().is_object(value) { Value::Dynamic(value) } else { Value::Tensor(value) }
     }
 
+    /// Whether it is, or holds, the result of an op that could not be lowered.
+    pub fn is_unknown(&self) -> bool {
+        match self {
+            Value::Tuple(members) | Value::Shards(members) => members.iter().any(Value::is_unknown),
+            other => *other == Value::Unknown,
+        }
+    }
+
     pub fn tensor(&self) -> Result<ValueId> {
         match self {
             Value::Tensor(value) => Ok(*value),

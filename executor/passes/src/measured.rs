@@ -1,7 +1,7 @@
 //! Measured times in the place of TFRT's guessed costs.
 
 use opscope_ir::Module;
-use opscope_runtime::{Error, Result};
+use opscope_runtime::{Error, Result, ensure};
 use rustc_hash::FxHashMap;
 
 use crate::Written;
@@ -67,38 +67,67 @@ pub(crate) fn attach(program: &mut Program, timings: &[Timing]) {
     }
 }
 
-pub(crate) fn unmeasured_notice(unmeasured: usize, all: usize) -> Option<String> {
+/// Turns the guessed cost of an op that was not timed into nanoseconds, so that all have one unit.
+#[derive(Clone, Copy)]
+pub(crate) struct Rate(f64);
+
+impl Rate {
+    /// The median, over the ops that were timed, of their time by their guessed cost.
+    pub fn of(costs: &[(u64, Option<u64>)]) -> Result<Rate> {
+        let rate = |&(guess, time): &(u64, Option<u64>)| Some(time? as f64 / guess.max(1) as f64);
+        let mut rates: Vec<_> = costs.iter().filter_map(rate).collect();
+        ensure!(costs.is_empty() || !rates.is_empty(), "the run has timed none of these ops");
+        rates.sort_by(f64::total_cmp);
+        Ok(Rate(rates.get(rates.len() / 2).copied().unwrap_or(1.0)))
+    }
+
+    pub fn nanoseconds(self, guess: u64) -> u64 {
+        ((guess as f64 * self.0).round() as u64).clamp(1, i64::MAX as u64)
+    }
+}
+
+/// `costs` has each op's guess, and its time if it has one.
+pub(crate) fn unmeasured_notice(costs: &[(u64, Option<u64>)]) -> Option<String> {
+    let (unmeasured, all) = (costs.iter().filter(|(_, time)| time.is_none()).count(), costs.len());
     (unmeasured > 0).then(|| {
-        format!("{unmeasured} of {all} ops were not in a timed step, and keep their static costs.")
+        format!(
+            "{unmeasured} of {all} ops were not in a timed step. Their nanoseconds are estimated \
+             from their static costs, at the median rate of the others."
+        )
     })
 }
 
-/// The text of a TFRT program, with nothing changed but the costs of the ops that were timed.
+/// The text of a TFRT program, with nothing changed but its costs.
 pub fn with_measured_costs(module: &Module, timings: &[Timing]) -> Result<Written> {
     let text = str::from_utf8(&module.text).ok().filter(|text| !text.is_empty());
     let text = text.ok_or_else(|| Error::unsupported("costs can be replaced in MLIR text only"))?;
-    let (costs, mut edits, mut all) = (by_key(timings), Vec::new(), 0);
+    if timings.is_empty() {
+        return Ok(Written { text: text.into(), notices: Vec::new() });
+    }
+    let (times, mut edits) = (by_key(timings), Vec::new());
     for function in module.definitions() {
         let name = module[function].symbol_name().unwrap_or_default();
         let ops = module.walk_from(function).map(|id| &module[id]);
         for op in ops.filter(|op| op.name.starts_with("tfrt_fallback_async.executeop")) {
-            all += 1;
-            let cost = op.attributes.int("op_key").and_then(|key| costs.get(&(name, key)));
-            let digits = text.get(op.span.start..op.span.end).and_then(cost_digits);
-            if let (Some(cost), Some((start, end))) = (cost, digits) {
-                edits.push((op.span.start + start, op.span.start + end, cost));
+            let time = op.attributes.int("op_key").and_then(|key| times.get(&(name, key)));
+            let guess = op.attributes.int("_tfrt_cost").unwrap_or(1).max(1) as u64;
+            if let Some((start, end)) = text.get(op.span.start..op.span.end).and_then(cost_digits) {
+                edits.push((op.span.start + start, op.span.start + end, (guess, time.copied())));
             }
         }
     }
     edits.sort_unstable();
-    let (mut written, mut done) = (String::with_capacity(text.len()), 0);
-    for &(start, end, cost) in &edits {
+    let costs: Vec<_> = edits.iter().map(|&(_, _, costs)| costs).collect();
+    let (rate, mut written, mut done) = (Rate::of(&costs)?, String::with_capacity(text.len()), 0);
+    for (start, end, (guess, time)) in edits {
         written += &text[done..start];
-        written += &cost.to_string();
+        written += &time.unwrap_or_else(|| rate.nanoseconds(guess)).to_string();
         done = end;
     }
-    let notices = unmeasured_notice(all - edits.len(), all).filter(|_| !timings.is_empty());
-    Ok(Written { text: written + &text[done..], notices: notices.into_iter().collect() })
+    Ok(Written {
+        text: written + &text[done..],
+        notices: Vec::from_iter(unmeasured_notice(&costs)),
+    })
 }
 
 /// Where the number is, in `cost(N)` or in the generic form's `_tfrt_cost = N`.

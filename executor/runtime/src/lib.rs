@@ -29,7 +29,7 @@ pub use error::{Error, Result};
 pub use function::Function;
 pub use graph::{
     Batch, Block, BlockId, Graph, Input, InputId, Interpolation, Lifetime, Node, NodeId, OpKind,
-    Origin, OriginId, Role, SourceOp, Value, ValueId, ValueType, Variable, VariableId,
+    Origin, OriginId, ResultName, Role, SourceOp, Value, ValueId, ValueType, Variable, VariableId,
 };
 pub use ops::Datum;
 pub use plan::{LiveTensor, Plan, PlanKind, Step};

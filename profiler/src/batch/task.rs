@@ -49,6 +49,7 @@ impl Task {
             values.iter().flatten().for_each(|value| flag(name, value));
         }
         case.shapes.iter().for_each(|(name, shape)| flag("shape", &format!("{name}={shape}")));
+        case.dims.iter().for_each(|(name, size)| flag("dim", &format!("{name}={size}")));
         let runtime =
             settings.runtime.map(|runtime| runtime.to_string()).or(options.runtime.clone());
         runtime.iter().for_each(|runtime| flag("runtime", runtime));

@@ -13,14 +13,14 @@ pub(super) fn notes(
     plans: [&Plan; 2],
     [written, fused]: [&[Tensor]; 2],
 ) -> Result<Vec<Note>> {
-    let mut notes: Vec<_> = finiteness(written).into_iter().collect();
+    let mut notes: Vec<_> = finiteness(&workload.graph, written).into_iter().collect();
     let tolerance = tolerance(&workload.graph);
     if let Some(index) =
         written.iter().zip(fused).position(|(first, second)| !agree(first, second, tolerance))
     {
         let origin = workload.session.first_divergence(plans, tolerance / 10.0)?;
         let op = origin.map(|origin| workload.graph.origins[origin].to_string());
-        notes.push(Note::PlansDisagree { output: format!("out{index}"), op });
+        notes.push(Note::PlansDisagree { output: workload.graph.result_key(index), op });
     }
     Ok(notes)
 }

@@ -140,7 +140,7 @@ fn freezing_hint(graph: &Graph, usage: impl Fn(InputId) -> Usage) -> Option<Note
 }
 
 /// A caveat if any result holds a NaN or an infinity.
-pub(crate) fn finiteness(results: &[Tensor]) -> Option<Note> {
+pub(crate) fn finiteness(graph: &Graph, results: &[Tensor]) -> Option<Note> {
     let is_suspect = |tensor: &Tensor| match tensor.values::<f32>() {
         Some(values) => !values.iter().all(|value| value.is_finite()),
         None => {
@@ -149,6 +149,6 @@ pub(crate) fn finiteness(results: &[Tensor]) -> Option<Note> {
         }
     };
     let suspect = results.iter().enumerate().filter(|(_, tensor)| is_suspect(tensor));
-    let outputs: Vec<_> = suspect.map(|(index, _)| format!("out{index}")).collect();
+    let outputs: Vec<_> = suspect.map(|(index, _)| graph.result_key(index)).collect();
     (!outputs.is_empty()).then_some(Note::NonFinite { outputs })
 }

@@ -11,7 +11,7 @@ pub(super) fn refuse_failures(lowered: &Lowered, settings: &Settings) -> Result<
     let is_unsupported =
         |failure: &Failure| Error::from(failure.error.clone()).kind() == ErrorKind::Unsupported;
     let all_unsupported = lowered.failures.iter().all(is_unsupported);
-    let is_skipped = all_unsupported && settings.skip_unsupported && lowered.substituted;
+    let is_skipped = all_unsupported && settings.skip_unsupported;
     // The user's runtime needs only the inputs.
     let is_spared = settings.has_runtime() && lowered.failures.iter().all(|f| f.op.is_some());
     if lowered.failures.is_empty() || is_skipped || is_spared {
@@ -35,17 +35,14 @@ pub(super) fn refuse_failures(lowered: &Lowered, settings: &Settings) -> Result<
         _ => format!("the model cannot be run:\n  {}", lines.join("\n  ")),
     };
     if all_unsupported {
-        message.push_str(match lowered.substituted {
-            true => "\nAdd --skip-unsupported to run the rest, on synthetic results.",
-            false => {
-                "\nThe file does not give the types of the results, so they cannot be skipped."
-            }
-        });
+        message.push_str("\nAdd --skip-unsupported to run the rest.");
     }
     let kind = lowered
         .failures
         .iter()
         .find(|failure| !is_unsupported(failure))
         .unwrap_or(&lowered.failures[0]);
-    Err(Error::new(Error::from(kind.error.clone()).kind(), message))
+    let mut error = Error::new(Error::from(kind.error.clone()).kind(), message);
+    error.unbound = lowered.unbound.iter().map(Name::to_string).collect();
+    Err(error)
 }

@@ -100,3 +100,27 @@ fn a_read_after_a_write_splits_clusters_and_a_no_op_does_not() {
     );
     assert!(stats["separators"].to_string().contains("read after a write"), "{stats}");
 }
+
+#[test]
+fn an_op_that_was_not_timed_gets_nanoseconds_too() {
+    let function = |name: &str, ty: &str| {
+        format!(
+            r#"func.func @{name}(%x: {ty}) -> {ty} {{
+              %0 = "tf.Tanh"(%x) : ({ty}) -> {ty}
+              return %0 : {ty} }}"#
+        )
+    };
+    // The guesses are 1,000 and 3,000.
+    let sandbox = Sandbox::with_model(
+        &(function("main", "tensor<999xf32>") + &function("other", "tensor<2999xf32>")),
+    );
+    sandbox.expect(0, "lower model.mlir --to tfrt --output program.mlir");
+    sandbox.expect(0, "profile program.mlir --quick --out run");
+    for model in ["model.mlir", "program.mlir"] {
+        let answer = sandbox.expect(0, &format!("lower {model} --to tfrt --costs run"));
+        let mut costs = split_costs(&answer.stdout).1;
+        costs.sort_unstable();
+        assert_eq!(costs[1], 3 * costs[0]);
+        assert!(answer.stderr.contains("1 of 2 ops"), "{}", answer.stderr);
+    }
+}

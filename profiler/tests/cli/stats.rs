@@ -157,3 +157,80 @@ fn a_closed_pipe_is_no_error() {
         command.arg("stats").arg(sandbox.path("model.mlir")).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
+
+const OPEN_PRODUCT: &str = r#"
+func.func @main(%x: tensor<?x?xf32> loc("x"), %w: tensor<?x4xf32> loc("w"))
+    -> (tensor<?x4xf32> {jax.result_info = "logits"}) {
+  %0 = "tf.MatMul"(%x, %w) : (tensor<?x?xf32>, tensor<?x4xf32>) -> tensor<?x4xf32>
+  %1 = "tf.Tanh"(%0) : (tensor<?x4xf32>) -> tensor<?x4xf32>
+  return %1 : tensor<?x4xf32>
+}"#;
+
+#[test]
+fn dimensions_are_asked_for_with_the_whole_command_and_bound_by_name() {
+    let (sandbox, named) =
+        (Sandbox::with_model(OPEN_PRODUCT), "model.mlir --shape x=b,k --shape w=k,4");
+    let refusal = sandbox.expect(2, &format!("run {named}")).stderr;
+    assert!(refusal.ends_with(&format!("  opscope run {named} --dim k=N\n")), "{refusal}");
+    let open = sandbox.json(&format!("stats {named}"));
+    assert_eq!(
+        (&open["partial"], &open["dimensions"]),
+        (&json!(true), &json!({ "b": 1, "k": null }))
+    );
+
+    let stats = sandbox.json(&format!("stats {named} --dim k=3 --dim b=2"));
+    assert_eq!(
+        json!([stats["macs"], stats["transcendentals"], stats["partial"]]),
+        json!([24, 8, false])
+    );
+    assert_eq!(stats["entries"][0]["outputs"][0]["name"], "logits");
+    let shown = sandbox.expect(0, &format!("run {named} --dim k=3")).stdout;
+    assert!(shown.starts_with("out0 (logits): 1x4xf32"), "{shown}");
+}
+
+#[test]
+fn sizes_that_cannot_be_right_are_errors() {
+    let sandbox = Sandbox::with_model(OPEN_PRODUCT);
+    for (flags, cause) in [
+        ("--shape x=1x2 --shape x=1x3", "two different values"),
+        ("--dim batch=1 --dim batch=2", "two different values"),
+        ("--shape w=3x5", "cannot be 3x5xf32"),
+        ("--shape x=1x2 --shape w=3x4", "tf.MatMul"),
+        ("--dim bacth=2", "did you mean \"batch\""),
+    ] {
+        let refusal = sandbox.expect(2, &format!("stats model.mlir {flags}")).stderr;
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn a_count_that_has_stopped_says_so() {
+    let side = 1u64 << 22;
+    let command = format!("stats model.mlir --shape x={side}x{0} --shape w={0}x4", side << 18);
+    let sandbox = Sandbox::with_model(OPEN_PRODUCT);
+    let stats = sandbox.json(&command);
+    assert_eq!(json!([stats["macs"], stats["partial"]]), json!([u64::MAX, true]));
+    assert!(sandbox.expect(0, &command).stdout.contains("stopped at 2^64"));
+}
+
+#[test]
+fn parameters_are_what_the_file_stores() {
+    let text = "func.func @main(%w: tensor<64x64xf32>) -> (tensor<64x64xf32>, tensor<5xi4>) {
+      %0 = stablehlo.constant dense<[1, 2, 3, 4, 5]> : tensor<5xi4>
+      %1 = stablehlo.dot %w, %w : (tensor<64x64xf32>, tensor<64x64xf32>) -> tensor<64x64xf32>
+      return %1, %0 : tensor<64x64xf32>, tensor<5xi4>
+    }";
+    let sandbox = Sandbox::with_model(text);
+    let stats = sandbox.json("stats model.mlir");
+    assert_eq!(
+        stats["parameters"],
+        json!([{ "dtype": "i4", "tensors": 1, "elements": 5, "bytes": 3 }])
+    );
+    assert_eq!(stats["unstored_weights"][0]["elements"], 64 * 64);
+
+    // An LSTM of 16 units on 12 inputs, with state, in which three gates share a bias of zeros.
+    sandbox.write("lstm.tflite", include_bytes!("shared_bias.tflite"));
+    let stats = sandbox.json("stats lstm.tflite");
+    assert_eq!(stats["parameters"][0]["elements"], 4 * 16 * (12 + 16) + 2 * 16);
+    assert_eq!(stats["unstored_weights"], json!([]));
+}

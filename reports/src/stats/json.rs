@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::stats::Stats;
+use crate::stats::{Stats, TypeCost};
 
 impl Stats {
     pub fn json(&self) -> Value {
@@ -17,6 +17,15 @@ impl Stats {
         for count in custom_ops.values() {
             *ops.entry("CUSTOM").or_default() += count;
         }
+        let [macs, flops, transcendentals, bytes] =
+            self.totals().map_or([None; 4], |t| t.map(Some));
+        let uncosted = self.uncosted_types();
+        let cost = |cost: &TypeCost| {
+            let mut row = json!(cost);
+            row["partial"] =
+                (uncosted.contains(&*cost.op) || cost.figures().contains(&u64::MAX)).into();
+            row
+        };
         let mut object = json!({
             "model": self.model,
             "format": self.format,
@@ -29,10 +38,14 @@ impl Stats {
             "entries": self.entries,
             "parameters": self.parameters,
             "costed_entry": self.costed_entry,
-            "macs": self.total(|cost| cost.macs),
-            "flops": self.total(|cost| cost.flops),
-            "bytes": self.total(|cost| cost.bytes),
-            "costs": self.costs,
+            "unstored_weights": self.unstored_weights,
+            "dimensions": self.dimensions.iter().cloned().collect::<BTreeMap<_, _>>(),
+            "macs": macs,
+            "flops": flops,
+            "transcendentals": transcendentals,
+            "bytes": bytes,
+            "partial": self.is_partial(),
+            "costs": self.costs.iter().map(cost).collect::<Vec<_>>(),
             "uncosted": self.uncosted,
             "unrunnable": self.unrunnable,
             "warnings": self.warnings,

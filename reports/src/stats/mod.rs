@@ -5,7 +5,7 @@ mod json;
 mod terminal;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -20,7 +20,12 @@ pub struct Stats {
     pub dialect: String,
     pub counts: Vec<OpCount>,
     pub entries: Vec<EntryPoint>,
+    /// What the file stores.
     pub parameters: Vec<Parameters>,
+    /// Arguments and variables that are used as weights, and have no values in the file.
+    pub unstored_weights: Vec<Parameters>,
+    /// The names that `--dim` can bind in the costed entry point, with their sizes.
+    pub dimensions: Vec<(String, Option<u64>)>,
     /// The entry point that `costs` are for.
     pub costed_entry: Option<String>,
     pub costs: Vec<TypeCost>,
@@ -70,7 +75,15 @@ pub struct TypeCost {
     pub op: String,
     pub macs: u64,
     pub flops: u64,
+    /// Evaluations of exp, tanh and their kin.
+    pub transcendentals: u64,
     pub bytes: u64,
+}
+
+impl TypeCost {
+    fn figures(&self) -> [u64; 4] {
+        [self.macs, self.flops, self.transcendentals, self.bytes]
+    }
 }
 
 /// Ops of one type that cannot be costed, run or clustered for one reason.
@@ -128,8 +141,19 @@ impl Stats {
         models.iter().map(|model| &model.model[shared..]).collect()
     }
 
-    /// `None` if nothing could be costed.
-    fn total(&self, cost: fn(&TypeCost) -> u64) -> Option<u64> {
-        self.costs.iter().map(cost).reduce(u64::saturating_add)
+    /// The sums of [`TypeCost::figures`]; `None` if nothing could be costed.
+    fn totals(&self) -> Option<[u64; 4]> {
+        let add = |a: [u64; 4], b: [u64; 4]| std::array::from_fn(|at| a[at].saturating_add(b[at]));
+        self.costs.iter().map(TypeCost::figures).reduce(add)
+    }
+
+    /// Whether the totals are less than the truth: ops are left uncosted, or a count has stopped at
+    /// the largest number that it can hold.
+    pub fn is_partial(&self) -> bool {
+        !self.uncosted.is_empty() || self.totals().is_some_and(|all| all.contains(&u64::MAX))
+    }
+
+    fn uncosted_types(&self) -> BTreeSet<&str> {
+        self.uncosted.iter().map(|obstacle| obstacle.op.as_str()).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::Port;
 use crate::run::ratio;
 use crate::screen::{BOLD, DIM, PLAIN, Screen, View, WARNING};
-use crate::stats::{Clusters, Obstacle, Stats};
+use crate::stats::{Clusters, Obstacle, Parameters, Stats};
 use crate::table::{Column, Table};
 use crate::text::{bytes, counted, integer, listed, percent, scaled};
 
@@ -70,38 +70,39 @@ impl Stats {
     }
 
     fn histogram_table(&self, view: &View) -> Table {
-        let costs = ["MACs", "FLOPs", "Bytes"].map(|title| Column::number(title).optional());
+        let titles = ["MACs", "FLOPs", "Transcendentals", "Bytes"];
         let columns = [Column::name("Op type"), Column::number("Count"), Column::number("Share")];
+        let costs = titles.map(|title| Column::number(title).optional());
         let mut table = Table::new(columns.into_iter().chain(costs));
         let rows = Stats::side_by_side(std::slice::from_ref(self), view.structural);
         let total: u64 = rows.iter().flat_map(|(_, counts)| counts).sum();
-        let mut add = |name: String, count: u64, costs: [Option<u64>; 3]| {
-            let costs = costs.into_iter().zip(["", "", "B"]).map(|(cost, unit)| {
-                cost.filter(|cost| *cost > 0).map(|cost| scaled(cost, unit)).unwrap_or_default()
-            });
+        let mut add = |name: String, count: u64, costs: Option<[u64; 4]>, is_partial: bool| {
+            let cell = |(cost, unit): (u64, &str)| match cost {
+                0 => if is_partial { "?" } else { "" }.to_owned(),
+                _ if is_partial || cost == u64::MAX => format!("≥ {}", scaled(cost, unit)),
+                _ => scaled(cost, unit),
+            };
+            let costs = costs.unwrap_or_default().into_iter().zip(["", "", "", "B"]).map(cell);
             let share = percent(ratio(count as f64, total as f64));
             table.row([name, integer(count), share].into_iter().chain(costs));
         };
         let by_type: BTreeMap<_, _> =
-            self.costs.iter().map(|cost| (cost.op.as_str(), cost)).collect();
+            self.costs.iter().map(|cost| (cost.op.as_str(), cost.figures())).collect();
+        let uncosted = self.uncosted_types();
         let (shown, rest) = rows.split_at(view.top.unwrap_or(usize::MAX).min(rows.len()));
         for (op, counts) in shown {
-            let cost = by_type.get(op).map(|cost| [cost.macs, cost.flops, cost.bytes].map(Some));
-            add(op.to_string(), counts.iter().sum(), cost.unwrap_or_default());
-        }
-        if !rest.is_empty() {
             add(
-                format!("({} more)", rest.len()),
-                rest.iter().flat_map(|(_, counts)| counts).sum(),
-                [None; 3],
+                op.to_string(),
+                counts.iter().sum(),
+                by_type.get(op).copied(),
+                uncosted.contains(op),
             );
         }
-        let totals = [
-            self.total(|cost| cost.macs),
-            self.total(|cost| cost.flops),
-            self.total(|cost| cost.bytes),
-        ];
-        add("Total".into(), total, totals);
+        if !rest.is_empty() {
+            let count = rest.iter().flat_map(|(_, counts)| counts).sum();
+            add(format!("({} more)", rest.len()), count, None, false);
+        }
+        add("Total".into(), total, self.totals(), !uncosted.is_empty());
         table
     }
 
@@ -122,31 +123,29 @@ impl Stats {
     }
 
     fn details(&self, screen: &mut Screen, view: &View) {
-        let size = |elements, size| format!("{} ({})", integer(elements), bytes(size));
-        let by_type = self
-            .parameters
-            .iter()
-            .map(|of| format!("{} {}", of.dtype, size(of.elements, of.bytes)));
-        let by_type = by_type.collect::<Vec<_>>().join(", ");
-        screen.paragraph(
-            PLAIN,
-            &format!(
-                "Parameters: {}",
-                if by_type.is_empty() { "none in the file" } else { &by_type }
-            ),
-        );
-        if let (Some(macs), Some(flops), Some(moved)) = (
-            self.total(|cost| cost.macs),
-            self.total(|cost| cost.flops),
-            self.total(|cost| cost.bytes),
-        ) {
+        let stored = sizes(&self.parameters).unwrap_or_else(|| "none in the file".into());
+        screen.paragraph(PLAIN, &format!("Parameters: {stored}"));
+        if let Some(sizes) = sizes(&self.unstored_weights) {
+            screen.paragraph(PLAIN, &format!("Weights that the file does not hold: {sizes}"));
+        }
+        let dimensions = self.dimensions.iter().map(|(name, size)| match size {
+            Some(size) => format!("{name} = {size}"),
+            None => format!("{name} = ?"),
+        });
+        if !self.dimensions.is_empty() {
+            let all = listed(&Vec::from_iter(dimensions), view.top.unwrap_or(SHORT_LIST));
+            screen.paragraph(PLAIN, &format!("Dimensions: {all}"));
+        }
+        if let Some(totals @ [macs, flops, _, moved]) = self.totals() {
             let entry =
                 self.costed_entry.as_ref().map(|entry| format!(" of {entry}")).unwrap_or_default();
             let (macs, flops, moved) = (scaled(macs, "MAC"), scaled(flops, "FLOP"), bytes(moved));
-            screen.paragraph(
-                PLAIN,
-                &format!("One run{entry}: {macs}, {flops}, {moved} read and written"),
-            );
+            let bound = if self.is_partial() { " (partial): at least" } else { ":" };
+            let line = format!("One run{entry}{bound} {macs}, {flops}, {moved} read and written");
+            screen.paragraph(PLAIN, &line);
+            if totals.contains(&u64::MAX) {
+                screen.paragraph(WARNING, "A count has stopped at 2^64, the most that it holds.");
+            }
         }
         obstacles(screen, "Left uncosted", &self.uncosted, view.top.unwrap_or(SHORT_LIST));
         obstacles(screen, "Cannot be run", &self.unrunnable, usize::MAX);
@@ -189,6 +188,15 @@ impl Clusters {
         screen.gap();
         obstacles(screen, "Separating the clusters", &self.separators, usize::MAX);
     }
+}
+
+fn sizes(rows: &[Parameters]) -> Option<String> {
+    let size = |row: &Parameters| {
+        let bound =
+            if row.bytes == u64::MAX || row.elements == u64::MAX { "at least " } else { "" };
+        format!("{} {bound}{} ({})", row.dtype, integer(row.elements), bytes(row.bytes))
+    };
+    (!rows.is_empty()).then(|| rows.iter().map(size).collect::<Vec<_>>().join(", "))
 }
 
 fn comparison(models: &[Stats], view: &View) -> Table {
@@ -241,7 +249,10 @@ fn obstacles(screen: &mut Screen, title: &str, obstacles: &[Obstacle], top: usiz
         by_reason.entry(reason).or_default().push(ops);
     }
     if !obstacles.is_empty() {
-        let count = counted(obstacles.iter().map(|obstacle| obstacle.count).sum(), "op");
+        let count = counted(
+            obstacles.iter().map(|obstacle| obstacle.count).fold(0, u64::saturating_add),
+            "op",
+        );
         screen.paragraph(WARNING, &format!("{title}: {count}"));
     }
     for (reason, ops) in by_reason.iter().take(top) {

@@ -39,6 +39,7 @@ fn model(name: &str, convolutions: u64) -> Stats {
             op: "Conv2D".into(),
             macs: 2_000_000,
             flops: 4_000_000,
+            transcendentals: 500,
             bytes: 300_000,
         }],
         uncosted: vec![obstacle("=Odd", "no cost rule")],
@@ -53,11 +54,11 @@ fn one_model_in_full() {
     let expected = "\
 model · SavedModel
 
-Op type        Count  Share    MACs   FLOPs   Bytes
-Conv2D             5    62%  2.00 M  4.00 M  300 kB
+Op type        Count  Share      MACs     FLOPs  Transcendentals     Bytes
+Conv2D             5    62%    2.00 M    4.00 M              500    300 kB
 stablehlo.add      2    25%
-=Odd               1    12%
-Total              8   100%  2.00 M  4.00 M  300 kB
+=Odd               1    12%         ?         ?                ?         ?
+Total              8   100%  ≥ 2.00 M  ≥ 4.00 M            ≥ 500  ≥ 300 kB
 1 structural op not shown; --structural counts them.
 2 of these are in embedded modules.
 
@@ -66,7 +67,7 @@ Entry serve
   outputs: y 1x8xf32
 
 Parameters: f32 25,000 (100 kB)
-One run: 2.00 MMAC, 4.00 MFLOP, 300 kB read and written
+One run (partial): at least 2.00 MMAC, 4.00 MFLOP, 300 kB read and written
 Left uncosted: 1 op
   =Odd ×1: no cost rule
 Cannot be run: 1 op
@@ -107,6 +108,7 @@ fn json_counts_structural_ops_and_keeps_embedded_ones_apart() {
         Some(Clusters { clusters: vec![[("Conv2D".into(), 5)].into()], ..Clusters::default() });
     let json = stats.json();
     assert_eq!(json["ops"], json!({ "=Odd": 1, "Conv2D": 5, "_Retval": 1 }));
+    assert_eq!([&json["partial"], &json["costs"][0]["partial"]], [true, false]);
     assert_eq!(json["embedded_ops"], json!({ "stablehlo.add": 2 }));
     assert_eq!(json["clusters"], json!([{ "size": 5, "ops": { "Conv2D": 5 } }]));
     assert_eq!(Stats::default().json()["macs"], json!(null));

@@ -97,6 +97,8 @@ fn entry(reader: &mut Reader, graph: schema::Graph) -> Result<OpId> {
         ty: types::declared(&output.ty),
     };
     let outputs = graph.outputs.iter().map(port).collect();
+    let named = |input: &schema::ValueInfo| (input.name.as_str().into(), types::axes(&input.ty));
+    reader.module.bundle.dimension_names = graph.inputs.iter().map(named).collect();
     let body = reader.block(graph, "func.return")?;
     let module = &mut reader.module;
     let port = |&argument: &ValueId| Port {

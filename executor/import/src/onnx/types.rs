@@ -1,6 +1,6 @@
 //! Element types, and the types that a graph declares for its values.
 
-use opscope_ir::{DType, Type};
+use opscope_ir::{DType, Name, Type};
 
 use super::schema;
 
@@ -31,4 +31,14 @@ pub(super) fn declared(ty: &schema::Type) -> Type {
         schema::Type { map: Some(_), .. } => Type::Other("map".into()),
         _ => Type::Unknown,
     }
+}
+
+/// The name of each axis. Some exporters write `?` or the like for every unknown size.
+pub(super) fn axes(ty: &schema::Type) -> Vec<Name> {
+    if let Some(optional) = &ty.optional {
+        return axes(&optional.held);
+    }
+    let shape = ty.tensor.as_ref().and_then(|tensor| tensor.shape.as_ref());
+    let names = shape.into_iter().flat_map(|shape| &shape.dimensions).map(|axis| axis.name.trim());
+    names.map(|name| if matches!(name, "?" | "-1" | "None") { "" } else { name }.into()).collect()
 }

@@ -97,8 +97,7 @@ impl<'m> Body<'m> {
         };
         let argument_types = block.arguments.iter().map(dtype).collect::<Result<Vec<_>>>()?;
 
-        let (start, trial) = (lowerer.b.checkpoint(), lowerer.b.add_block());
-        let (failures, incomplete) = (lowerer.failures.len(), lowerer.incomplete);
+        let (start, trial) = (lowerer.checkpoint(), lowerer.b.add_block());
         lowerer.b.switch_to(trial);
         let unknown = |&dtype: &DType| {
             let variable = lowerer.b.add_variable(TensorType::new(dtype, []), Lifetime::Local);
@@ -106,9 +105,7 @@ impl<'m> Body<'m> {
         };
         let arguments: Vec<_> = argument_types.iter().map(unknown).collect();
         let results = lowerer.block(block, as_values(arguments.clone()));
-        lowerer.b.roll_back(start);
-        lowerer.incomplete = incomplete;
-        if let Some(failure) = lowerer.failures.drain(failures..).next() {
+        if let Some(failure) = lowerer.roll_back(start).into_iter().next() {
             return Err(failure.error);
         }
 

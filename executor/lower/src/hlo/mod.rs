@@ -90,6 +90,11 @@ impl FrontEnd for StableHlo {
 
     fn describe_arguments(&self, module: &Module, function: OpId, arguments: &mut [Argument]) {
         entry::find_donations(module, function, arguments);
+        entry::name_dimensions(module, function, arguments);
+    }
+
+    fn result_name<'m>(&self, function: &'m Op, index: usize) -> Option<&'m str> {
+        function.result_attributes(index)?.str("jax.result_info")
     }
 
     fn prepare(&self, module: &Arc<Module>) -> Option<Arc<Module>> {

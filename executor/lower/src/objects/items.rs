@@ -96,6 +96,22 @@ impl Items {
         self.iter().filter_map(|(_, item)| item.tensor().ok())
     }
 
+    /// The elements of all items, and a row for each item with its shape, filled up with -1. An item
+    /// that is unset, is a list, or has another type than the first has -2 there, and no elements.
+    pub fn flattened(&self, call: &Call) -> Result<[Tensor; 2]> {
+        let dtype = self.tensors().next().map_or(DType::F32, Tensor::dtype);
+        let tensor = |index| self.item(index)?.tensor().ok().filter(|item| item.dtype() == dtype);
+        let items: Vec<_> = (0..self.length).map(tensor).collect();
+        let count = items.iter().flatten().map(|item| item.count()).fold(0, usize::saturating_add);
+        let mut elements = Filling::new(call, dtype, [count])?;
+        items.iter().flatten().try_for_each(|item| elements.push_all(item))?;
+        let rank = items.iter().flatten().map(|item| item.shape().len()).fold(1, usize::max);
+        let size = |item: &Tensor, axis: usize| item.shape().get(axis).map_or(-1, |&n| n as i64);
+        let row = |&item: &Option<_>| (0..rank).map(move |axis| item.map_or(-2, |i| size(i, axis)));
+        let shapes = numbers(DType::I64, [self.length, rank], items.iter().flat_map(row))?;
+        Ok([elements.finish()?, shapes])
+    }
+
     /// From what an op says, what the list was made with, or else its first item.
     fn item_shape(&self, stated: &Tensor) -> Result<Vec<usize>> {
         let merged = match (partial_shape(stated), self.shape.clone()) {

@@ -67,6 +67,17 @@ impl List {
         }
     }
 
+    /// The list as results of a model: its items stacked if it is packed, or else their elements
+    /// one after another, and their shapes.
+    pub fn exported(&self, b: &mut Builder) -> Vec<ValueId> {
+        if self.is_packed() {
+            return vec![self.value];
+        }
+        emit(b, Effort::Direct, &[self.value], &[None, None], |call| {
+            Ok(call.object::<Items>(0)?.flattened(&call)?.map(Datum::from).into())
+        })
+    }
+
     pub fn is_packed(&self) -> bool {
         self.facts.storage == Storage::Packed
     }

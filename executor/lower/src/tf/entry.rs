@@ -46,3 +46,9 @@ pub(super) fn describe_arguments(function: &Op, arguments: &mut [Argument]) {
         }
     }
 }
+
+pub(super) fn result_name(function: &Op, index: usize) -> Option<&str> {
+    let path = || function.result_attributes(index)?.get("tf_saved_model.index_path")?.as_list();
+    let fetches = || function.attributes.get("tf.entry_function")?.as_fields()?.str("outputs");
+    path().and_then(|path| path.last()?.as_str()).or_else(|| fetches()?.split(',').nth(index))
+}

@@ -80,6 +80,10 @@ impl FrontEnd for TensorFlow {
         entry::describe_arguments(&module[function], arguments);
     }
 
+    fn result_name<'m>(&self, function: &'m Op, index: usize) -> Option<&'m str> {
+        entry::result_name(function, index)
+    }
+
     fn ports(&self, module: &Arc<Module>, function: OpId) -> Option<[Vec<(Name, Type)>; 2]> {
         is_whole_graph(&module[function]).then(|| graph::ports(module, function))
     }

@@ -1,6 +1,7 @@
 //! Each test is a short program, lowered and run under both plans.
 
 mod coverage;
+mod entries;
 mod harness;
 mod hlo;
 mod hlo_bodies;
@@ -8,6 +9,7 @@ mod hlo_elements;
 mod hlo_linear_algebra;
 mod hlo_products;
 mod manual;
+mod partial;
 mod tensorflow;
 mod tf_data;
 mod tfl;

@@ -11,17 +11,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use opscope_ir::{Attribute, Attributes, Block, Module, Name, Op, OpId, Tensor, ValueId};
-use opscope_lower::{Dialect, Options};
+use opscope_lower::{DEEPEST, Dialect, Limit, Options};
 use opscope_runtime::{Error, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Function, Node, Program, is_control};
-
-/// Calls and regions inside one another.
-const DEEPEST: usize = 100;
-
-/// Nodes in all, counting each call of a function, so that inlining cannot explode.
-const MOST_NODES: usize = 2_000_000;
 
 pub(crate) fn read(module: &Arc<Module>, options: &Options) -> Result<Program> {
     let mut arena = Module::default();
@@ -44,6 +38,7 @@ pub(crate) fn read(module: &Arc<Module>, options: &Options) -> Result<Program> {
         initial_values: IndexMap::new(),
         depth: 0,
         ops_read: 0,
+        limit: Limit::new(module, options),
     };
     reader.entries(options)?;
     reader.initializer()?;
@@ -62,6 +57,7 @@ struct Reader<'m> {
     initial_values: IndexMap<Name, (Node, Tensor)>,
     depth: usize,
     ops_read: usize,
+    limit: Limit<'m>,
 }
 
 /// One call of a source function, whose nodes go to the end of `target`.
@@ -172,10 +168,7 @@ impl<'m> Reader<'m> {
     fn op(&mut self, scope: &mut Scope, id: OpId) -> Result<()> {
         let op = &self.source()[id];
         self.ops_read += 1;
-        ensure!(
-            self.ops_read <= MOST_NODES,
-            "with calls inlined, the limit of {MOST_NODES} ops is passed"
-        );
+        self.limit.check(self.ops_read)?;
         let is_shared = matches!(&*op.name, "func.call" | "arith.constant");
         if Dialect::of(op) != Dialect::TensorFlow && !is_shared {
             let name = op.name.escape_debug();

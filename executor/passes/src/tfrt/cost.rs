@@ -19,11 +19,8 @@ pub(super) fn sizes(program: &Program, options: &Options) -> Result<Sizes> {
         program.functions.iter().filter(|(_, function)| function.is_entry).collect();
     let mut refusals = Vec::new();
     for (name, _) in &entries {
-        let options = Options {
-            entry: Some(name.to_string()),
-            shapes: options.shapes.clone(),
-            ..Options::default()
-        };
+        let options =
+            Options { entry: Some(name.to_string()), fetches: Vec::new(), ..options.clone() };
         let graph = match opscope_lower::lower(&module, &options) {
             Ok(lowered) => lowered.graph,
             Err(error) => {
@@ -55,9 +52,7 @@ pub(super) fn sizes(program: &Program, options: &Options) -> Result<Sizes> {
     }
     // Without shapes the declared ones will do, but a `--shape` that fits no entry is a mistake.
     match refusals.pop() {
-        Some(error) if !options.shapes.is_empty() && refusals.len() + 1 == entries.len() => {
-            Err(error)
-        }
+        Some(error) if options.states_sizes() && refusals.len() + 1 == entries.len() => Err(error),
         _ => Ok(sizes),
     }
 }

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cost::{Costs, Sizes};
 use super::hoist::{GET_RESOURCE, SET_RESOURCE};
 use super::streams::insert_copies;
+use crate::measured::Rate;
 use crate::order::predecessors;
 use crate::program::{Function, Node, Program};
 use crate::tf::{add_root, function_op};
@@ -30,7 +31,9 @@ pub(super) struct Emitter<'p> {
     pub tests: FxHashMap<String, String>,
     /// The attributes of the `createop` for each key.
     pub kernels: Vec<Attributes>,
-    pub unmeasured: usize,
+    /// The guessed cost of each kernel, and its time if it has one.
+    pub costs: Vec<(u64, Option<u64>)>,
+    pub rate: Option<Rate>,
     pub has_moved_ops: bool,
 }
 
@@ -86,7 +89,8 @@ impl<'p> Emitter<'p> {
             wrappers,
             tests,
             kernels,
-            unmeasured: 0,
+            costs: Vec::new(),
+            rate: None,
             has_moved_ops: false,
         }
     }
@@ -278,16 +282,15 @@ impl<'p> Emitter<'p> {
             _ => {
                 let key = self.kernels.len() as i64;
                 let measured = self.measured.get(&(function, key)).copied().or(node.nanoseconds);
-                self.unmeasured += usize::from(measured.is_none());
+                let guess = costs.of(node);
+                self.costs.push((guess, measured));
+                let cost = measured.or(self.rate.map(|rate| rate.nanoseconds(guess)));
                 let mut own = kernel(node, key);
                 own.extend([device]);
                 let mut created = own.clone();
                 created.set("num_args", Attribute::int(operands.len() as i64));
                 self.kernels.push(created);
-                own.set(
-                    "_tfrt_cost",
-                    Attribute::int(measured.unwrap_or_else(|| costs.of(node)) as i64),
-                );
+                own.set("_tfrt_cost", Attribute::int(cost.unwrap_or(guess) as i64));
                 match node.effect {
                     Effect::None => {
                         self.add(body, "tfrt_fallback_async.executeop", operands, own, &tensors)

@@ -23,12 +23,20 @@ pub struct Builder {
     block: BlockId,
     origin: OriginId,
     folder: Folder,
+    /// Stops a rule that adds nodes for each of a huge number.
+    pub most_nodes: usize,
 }
 
 impl Default for Builder {
     fn default() -> Builder {
         let (graph, folder) = (Graph::new(), Folder::default());
-        Builder { graph, block: Graph::MAIN, origin: OriginId::INTERNAL, folder }
+        Builder {
+            graph,
+            block: Graph::MAIN,
+            origin: OriginId::INTERNAL,
+            folder,
+            most_nodes: 1 << 20,
+        }
     }
 }
 
@@ -123,9 +131,16 @@ impl Builder {
     /// Adds an op that a kernel computes, and gives its output.
     pub fn compute(&mut self, op: Op, inputs: &[ValueId]) -> Result<ValueId> {
         self.require_tensors(inputs)?;
+        self.require_room()?;
         let rule = op.rule().ok_or_else(|| Error::invalid("this op has a method of its own"))?;
         let ty = rule.infer(&self.graph.types(inputs))?.remove(0);
         Ok(self.push_one(op, inputs.to_vec(), ty.into()))
+    }
+
+    fn require_room(&self) -> Result<()> {
+        let most = self.most_nodes;
+        ensure!(self.graph.nodes.len() < most, "once expanded, the limit of {most} ops is passed");
+        Ok(())
     }
 
     fn require_tensors(&self, values: &[ValueId]) -> Result<()> {

@@ -150,6 +150,7 @@ impl Builder {
 
     fn view(&mut self, view: View, operand: ValueId) -> Result<ValueId> {
         self.require_tensors(&[operand])?;
+        self.require_room()?;
         let ty = view.infer(self.graph.ty(operand))?;
         let keeps_order = match &view {
             View::Permute(axes) | View::Broadcast { axes, .. } => axes.is_sorted(),

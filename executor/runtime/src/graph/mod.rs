@@ -115,6 +115,14 @@ pub enum Role {
     Substitute,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResultName {
+    /// `out0`, `out1`, ..., by its place among the model's results.
+    pub key: Name,
+    /// What the model calls it.
+    pub name: Option<Name>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub nodes: PrimaryMap<NodeId, Node>,
@@ -124,6 +132,8 @@ pub struct Graph {
     pub inputs: PrimaryMap<InputId, Input>,
     pub origins: PrimaryMap<OriginId, Origin>,
     pub results: Vec<ValueId>,
+    /// One for each result, in the graph of a whole model.
+    pub result_names: Vec<ResultName>,
     /// The constants that stand for variables which no step writes, and what is folded from them.
     pub(crate) unwritten_reads: EntitySet<NodeId>,
 }
@@ -143,12 +153,18 @@ impl Graph {
             inputs: PrimaryMap::new(),
             origins: [Origin::internal(Graph::MAIN)].into_iter().collect(),
             results: Vec::new(),
+            result_names: Vec::new(),
             unwritten_reads: EntitySet::new(),
         }
     }
 
     pub fn ty(&self, value: ValueId) -> &TensorType {
         self.values[value].ty.tensor()
+    }
+
+    /// `out0`, `out1`, ... for the result at an index.
+    pub fn result_key(&self, index: usize) -> String {
+        self.result_names.get(index).map_or(format!("out{index}"), |name| name.key.to_string())
     }
 
     pub fn is_object(&self, value: ValueId) -> bool {

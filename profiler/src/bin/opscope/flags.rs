@@ -1,5 +1,6 @@
 //! The flags that several commands share.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -39,9 +40,12 @@ pub struct Target {
     /// A node to compute, in place of the model's results (repeatable)
     #[arg(long, value_name = "NODE")]
     fetch: Vec<String>,
-    /// The shape of an input, such as arg0=1x224x224x3 (repeatable)
+    /// The shape of an input, such as arg0=1x224x224x3 or arg0=1,side,side,3 (repeatable)
     #[arg(long, value_name = "NAME=SHAPE", value_parser = shape)]
-    shape: Vec<(String, Vec<usize>)>,
+    shape: Vec<(String, Vec<String>)>,
+    /// The size of a named dimension, such as batch=8 (repeatable)
+    #[arg(long, value_name = "NAME=N", value_parser = dimension)]
+    dim: Vec<(String, usize)>,
 }
 
 impl Target {
@@ -50,7 +54,13 @@ impl Target {
         settings.reading.module = self.module.map(usize::from);
         settings.entry.clone_from(&self.entry);
         settings.fetches.clone_from(&self.fetch);
-        settings.shapes = self.shape.iter().cloned().collect();
+        for (name, sizes) in without_conflicts(&self.shape, "--shape") {
+            match sizes.iter().map(|size| size.parse()).collect() {
+                Ok(numbers) => _ = settings.shapes.insert(name, numbers),
+                Err(_) => _ = settings.named_shapes.insert(name, sizes),
+            }
+        }
+        settings.dims = without_conflicts(&self.dim, "--dim");
         settings
     }
 }
@@ -198,12 +208,41 @@ impl From<Plan> for PlanKind {
     }
 }
 
-fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
-    let form = || "write it as NAME=1x224x224x3, or NAME= for a scalar".to_owned();
+/// Two values for one name are bad usage, and end the program as any other does.
+fn without_conflicts<T: Clone + PartialEq>(
+    pairs: &[(String, T)],
+    flag: &str,
+) -> BTreeMap<String, T> {
+    let all: BTreeMap<_, _> = pairs.iter().cloned().collect();
+    if let Some((name, _)) = pairs.iter().find(|(name, value)| all[name] != *value) {
+        let message = format!("{flag} gives {name:?} two different values\n");
+        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
+    }
+    all
+}
+
+/// A name may hold an `x`, so names need commas between the sizes.
+fn shape(text: &str) -> Result<(String, Vec<String>), String> {
+    let form =
+        || "write it as NAME=1x224x224x3, NAME=1,side,side,3, or NAME= for a scalar".to_owned();
     let (name, sizes) = text.rsplit_once('=').ok_or_else(form)?;
-    let sizes =
-        sizes.split(['x', ',']).filter(|_| !sizes.is_empty()).map(|size| size.trim().parse());
-    Ok((name.to_owned(), sizes.collect::<Result<_, _>>().map_err(|_| form())?))
+    let split = |separators: &[char]| -> Vec<_> {
+        sizes.split_terminator(separators).map(|size| size.trim().to_owned()).collect()
+    };
+    let is_number = |size: &String| size.parse::<usize>().is_ok();
+    let is_size = |size: &String| is_number(size) || size.contains(char::is_alphabetic);
+    match (split(&['x', ',']), split(&[','])) {
+        (numbers, _) if numbers.iter().all(is_number) && !sizes.ends_with('x') => {
+            Ok((name.into(), numbers))
+        }
+        (_, named) if sizes.contains(',') && named.iter().all(is_size) => Ok((name.into(), named)),
+        _ => Err(form()),
+    }
+}
+
+fn dimension(text: &str) -> Result<(String, usize), String> {
+    let parsed = text.rsplit_once('=').and_then(|(name, n)| Some((name.into(), n.parse().ok()?)));
+    parsed.ok_or_else(|| "write it as NAME=8, with a whole number".into())
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

@@ -76,6 +76,7 @@ fn main() -> ExitCode {
         _ => (2, error.to_string()),
     };
     output::error(&message);
+    output::suggest_dimensions(error.unbound_dimensions());
     ExitCode::from(status)
 }
 

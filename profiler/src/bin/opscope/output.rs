@@ -59,6 +59,21 @@ pub fn error(message: &str) {
     tell("error", AnsiColor::Red, message);
 }
 
+/// Shows this very command with the flags that it lacks, unless a program reads the answer.
+pub fn suggest_dimensions(names: &[String]) {
+    let mut words: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    if names.is_empty() || words.iter().any(|word| word == "--json") {
+        return;
+    }
+    words[0] = "opscope".into();
+    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    words.splice(end..end, names.iter().flat_map(|name| ["--dim".into(), format!("{name}=N")]));
+    if let Some(command) = opscope::command_line(words.iter().map(String::as_str)) {
+        let _ = writeln!(io::stderr(), "Run it with a size for each N:\n  {}", printable(&command));
+    }
+}
+
 pub fn notes(notes: &[Note]) {
     notes.iter().for_each(|note| tell("note", AnsiColor::Yellow, &note.to_string()));
 }

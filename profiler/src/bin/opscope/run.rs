@@ -57,15 +57,19 @@ pub fn main(arguments: Arguments) -> Result<()> {
     if arguments.json {
         let outputs: Vec<_> = outcome
             .previews()
-            .map(|(name, shape, _)| json!({ "name": name, "shape": shape }))
+            .zip(outcome.labels())
+            .map(
+                |((name, shape, _), label)| json!({ "name": name, "label": label, "shape": shape }),
+            )
             .collect();
         return output::print_json(
             &json!({ "outputs": outputs, "printed": prints, "notes": outcome.notes }),
         );
     }
     output::notes(&outcome.notes);
-    let lines = outcome
-        .previews()
-        .map(|(name, shape, elements)| format!("{name}: {shape} {}\n", printable(&elements)));
+    let lines = outcome.previews().zip(outcome.labels()).map(|((name, shape, elements), label)| {
+        let label = label.map(|label| format!(" ({})", printable(label))).unwrap_or_default();
+        format!("{name}{label}: {shape} {}\n", printable(&elements))
+    });
     output::print(lines.collect::<String>())
 }

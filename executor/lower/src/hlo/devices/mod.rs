@@ -16,7 +16,8 @@ use opscope_ir::{self as ir, Attribute, Block, Module, Op, OpId};
 use opscope_runtime::{Error, Result, ensure};
 use rustc_hash::FxHashMap;
 
-use crate::lowerer::{DEEPEST, Lowerer};
+use crate::limits::DEEPEST;
+use crate::lowerer::Lowerer;
 use crate::value::Value;
 
 /// A device's number is `replica * partitions + partition`.

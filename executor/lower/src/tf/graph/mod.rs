@@ -145,7 +145,7 @@ impl<'m> Step<'m> {
             fed.push(self.feed(lowerer, self.find(name)?, value));
         }
         // Any node can be fed, which cuts off what leads to it. Variables are given values instead.
-        for name in lowerer.options.given.keys().chain(lowerer.options.shapes.keys()) {
+        for name in lowerer.options.input_names() {
             let Some(&node) = self.by_name.get(endpoint(name).0).filter(|node| !fed.contains(node))
             else {
                 continue;

@@ -8,6 +8,7 @@ use crate::common::arrays::{
     mirror_offset, mirror_pad, pack, pad, repeat, reverse_axes, split, split_by_sizes,
 };
 use crate::common::operands::{axis_operand, pairs_operand, short_list};
+use crate::limits::MOST_RESULTS;
 use crate::nn::arithmetic::floor_mod;
 use crate::nn::arrange::{padding, reverse_sequence, unpack};
 use crate::nn::{positions, sizes_constant};
@@ -48,9 +49,6 @@ pub(super) const OPS: Family = &[
     ),
 ];
 
-/// No op is cut into more results.
-const MOST_PARTS: usize = 1 << 20;
-
 fn concat(b: &mut Builder, op: &Source, axis_index: usize) -> Result<ValueId> {
     let mut parts = op.tensors()?;
     ensure!(parts.len() > 1, "needs an axis and a tensor");
@@ -62,7 +60,7 @@ fn concat(b: &mut Builder, op: &Source, axis_index: usize) -> Result<ValueId> {
 /// MLIR leaves out an attribute that only counts the results.
 pub(super) fn part_count(op: &Source, name: &str) -> Result<usize> {
     let count = op.attributes.int(name).map_or(Ok(op.result_types.len()), size_of)?;
-    ensure!(count <= MOST_PARTS, "the limit of {MOST_PARTS} results is passed");
+    ensure!(count <= MOST_RESULTS, "the limit of {MOST_RESULTS} results is passed");
     Ok(count)
 }
 

@@ -1,12 +1,14 @@
 //! What is in a model, found without running it.
 
+mod parameters;
+
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
-use opscope_datasets::usages;
-use opscope_ir::{Attribute, DType, Domain, Module, Name, Op, TensorType, Type};
-use opscope_lower::Lowered;
-use opscope_reports::{EntryPoint, Obstacle, OpCount, Parameters, Port, Stats, TypeCost};
-use opscope_runtime::{Graph, Role};
+use opscope_ir::{Domain, Module, Name, Op, Type};
+use opscope_lower::{Lowered, Options};
+use opscope_reports::{EntryPoint, Obstacle, OpCount, Port, Stats, TypeCost};
+use opscope_runtime::Error;
 
 use crate::{Model, Result, Settings};
 
@@ -18,27 +20,32 @@ impl Model {
             format: self.format.to_string(),
             dialect: self.dialect().1.into(),
             entries: opscope_lower::entries(&self.module).into_iter().map(entry_point).collect(),
+            parameters: parameters::stored(&self.module),
             warnings: self.warnings.clone(),
             ..Stats::default()
         };
-        let mut parameters = Vec::new();
-        count(&self.module, false, &mut stats.counts, &mut parameters);
-        parameters.extend(self.module.bundle.variables.values().map(|tensor| tensor.ty().clone()));
+        count(&self.module, false, &mut stats.counts);
 
-        match opscope_lower::lower(&self.module, &settings.lowering()) {
+        let options = Options { only_counts: true, ..settings.lowering() };
+        let in_model = |error| crate::Error::from(error).in_file(&self.name);
+        let is_chosen = options.entry.is_some() || !options.fetches.is_empty();
+        match opscope_lower::lower(&self.module, &options) {
             Ok(lowered) => {
-                parameters.extend(weights_without_values(&lowered.graph));
-                stats.next_command = self.next_command(&lowered, settings);
+                let mut errors = lowered.failures.iter().filter(|failure| failure.op.is_some());
+                let contradiction =
+                    errors.find(|failure| matches!(failure.error, Error::Invalid(_)));
+                if let Some(failure) = contradiction.filter(|_| options.states_sizes()) {
+                    return Err(in_model(failure.error.clone().at("with these sizes")));
+                }
+                stats.unstored_weights = parameters::unstored(&lowered.graph, &stats.parameters);
+                stats.next_command = self.next_command(&lowered, &options);
                 add_costs(&mut stats, lowered);
             }
-            // What the user asked for by name has to be there.
-            Err(error)
-                if settings.entry.is_some()
-                    || !settings.shapes.is_empty()
-                    || !settings.fetches.is_empty() =>
-            {
-                return Err(crate::Error::from(error).in_file(&self.name));
+            Err(error @ (Error::Interrupted | Error::OutOfMemory { .. })) => {
+                return Err(in_model(error));
             }
+            // What the user asked for by name has to be there.
+            Err(error) if is_chosen || options.states_sizes() => return Err(in_model(error)),
             Err(error) => {
                 stats.warnings.push(format!("No costs are counted: {error}."));
                 let ops = self.module.walk().map(|id| &self.module[id]);
@@ -46,32 +53,42 @@ impl Model {
                     !op.synthetic && !is_structural(op) && !opscope_lower::is_supported(op)
                 });
                 stats.unrunnable =
-                    obstacles(unknown.map(|op| (&*op.name, "this op is not supported")));
+                    obstacles(unknown.map(|op| (&*op.name, "this op is not supported", 1)));
             }
         }
-        stats.parameters = by_element_type(parameters);
         Ok(stats)
     }
 
-    fn next_command(&self, lowered: &Lowered, settings: &Settings) -> Option<String> {
+    fn next_command(&self, lowered: &Lowered, options: &Options) -> Option<String> {
         let mut words = vec!["opscope".to_owned(), "profile".into(), self.name.clone()];
-        let spelled =
-            |sizes: &[usize]| sizes.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
-        words.extend(settings.entry.iter().flat_map(|entry| ["--entry".into(), entry.clone()]));
-        words.extend(settings.fetches.iter().flat_map(|fetch| ["--fetch".into(), fetch.clone()]));
-        words.extend(
-            settings
-                .shapes
-                .iter()
-                .flat_map(|(name, sizes)| ["--shape".into(), format!("{name}={}", spelled(sizes))]),
-        );
-        words.extend((!lowered.failures.is_empty()).then(|| "--skip-unsupported".into()));
-        let is_unsupported = |failure: &opscope_lower::Failure| {
-            matches!(failure.error, opscope_runtime::Error::Unsupported(_))
-        };
-        let can_run = lowered.substituted && lowered.failures.iter().all(is_unsupported);
-        shlex::try_join(words.iter().map(String::as_str)).ok().filter(|_| can_run)
+        let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
+        options.entry.iter().for_each(|entry| flag("--entry", entry.clone()));
+        options.fetches.iter().for_each(|fetch| flag("--fetch", fetch.clone()));
+        for (name, sizes) in &options.shapes {
+            let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
+            flag("--shape", format!("{name}={}", sizes.join("x")));
+        }
+        for (name, sizes) in &options.named_shapes {
+            let last = if sizes.len() == 1 { "," } else { "" };
+            flag("--shape", format!("{name}={}{last}", sizes.join(",")));
+        }
+        options.dims.iter().for_each(|(name, size)| flag("--dim", format!("{name}={size}")));
+        lowered.unbound.iter().for_each(|name| flag("--dim", format!("{name}=N")));
+        // The first failure asks for those.
+        let failures = &lowered.failures[usize::from(!lowered.unbound.is_empty())..];
+        words.extend((!failures.is_empty()).then(|| "--skip-unsupported".into()));
+        let can_run = failures.iter().all(|failure| matches!(failure.error, Error::Unsupported(_)));
+        command_line(words.iter().map(String::as_str)).filter(|_| can_run)
     }
+}
+
+/// Words as a shell takes them. After a first word, `=` and `,` need no quotes.
+pub fn command_line<'a>(words: impl Iterator<Item = &'a str>) -> Option<String> {
+    let quoted = |word: &str| match shlex::try_quote(&word.replace(['=', ','], "_")).ok()? {
+        Cow::Borrowed(_) => Some(word.to_owned()),
+        Cow::Owned(_) => shlex::try_quote(word).ok().map(Cow::into_owned),
+    };
+    Some(words.map(quoted).collect::<Option<Vec<_>>>()?.join(" "))
 }
 
 /// `1x?x3xf32`, as shapes are shown everywhere.
@@ -103,24 +120,14 @@ fn is_structural(op: &Op) -> bool {
         || op.is_terminator()
 }
 
-/// Adds a module's ops to `counts`, and its constants other than scalars to `constants`.
-fn count(
-    module: &Module,
-    embedded: bool,
-    counts: &mut Vec<OpCount>,
-    constants: &mut Vec<TensorType>,
-) {
+fn count(module: &Module, embedded: bool, counts: &mut Vec<OpCount>) {
     let mut rows = HashMap::<(&str, &str, bool), usize>::new();
     let mut pending: Vec<_> = module.roots.iter().rev().map(|&root| (root, "")).collect();
     while let Some((id, outer)) = pending.pop() {
         let op = &module[id];
         let function = if op.is_function() { op.symbol_name().unwrap_or(outer) } else { outer };
         pending.extend(op.children().rev().map(|child| (child, function)));
-        op.embedded_modules().for_each(|inner| count(inner, true, counts, constants));
-        let value = op.attributes.get("value").and_then(Attribute::as_tensor);
-        constants.extend(
-            value.filter(|tensor| !tensor.shape().is_empty()).map(|tensor| tensor.ty().clone()),
-        );
+        op.embedded_modules().for_each(|inner| count(inner, true, counts));
         if !op.synthetic {
             let custom = op.is_in("tfl", Domain::CUSTOM) || op.is_in("tfl", Domain::FLEX);
             let row = *rows.entry((function, &op.name, custom)).or_insert_with(|| {
@@ -140,33 +147,10 @@ fn count(
     }
 }
 
-/// Variables that the file only declares, and arguments that are used as weights.
-fn weights_without_values(graph: &Graph) -> Vec<TensorType> {
-    let usages = usages(graph);
-    let weights = graph.inputs.iter().filter(|(id, input)| match input.role {
-        Role::Variable => input.stored.is_none(),
-        Role::Argument | Role::Frozen => usages[*id].is_parameter(),
-        Role::Elided | Role::Substitute => false,
-    });
-    weights.map(|(_, input)| input.ty.clone()).collect()
-}
-
-fn by_element_type(tensors: Vec<TensorType>) -> Vec<Parameters> {
-    let mut rows = BTreeMap::<DType, Parameters>::new();
-    for ty in tensors.iter().filter(|ty| ty.dtype != DType::String) {
-        let row = rows
-            .entry(ty.dtype)
-            .or_insert_with(|| Parameters { dtype: ty.dtype.to_string(), ..Parameters::default() });
-        row.tensors += 1;
-        row.elements = row.elements.saturating_add(ty.count() as u64);
-        row.bytes = row.bytes.saturating_add(ty.byte_size() as u64);
-    }
-    let mut rows: Vec<_> = rows.into_values().collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
-    rows
-}
-
-fn add_costs(stats: &mut Stats, Lowered { graph, entry, notices, failures, .. }: Lowered) {
+fn add_costs(stats: &mut Stats, lowered: Lowered) {
+    let Lowered { graph, entry, notices, failures, dimensions, copies, .. } = lowered;
+    let size = |(name, size): (Name, Option<usize>)| (name.to_string(), size.map(|n| n as u64));
+    stats.dimensions = dimensions.into_iter().map(size).collect();
     stats.warnings.extend(notices);
     stats.warnings.extend(
         failures
@@ -176,7 +160,7 @@ fn add_costs(stats: &mut Stats, Lowered { graph, entry, notices, failures, .. }:
     );
     let failed = failures
         .iter()
-        .filter_map(|failure| Some((&**failure.op.as_ref()?, failure.cause.as_str())));
+        .filter_map(|failure| Some((&**failure.op.as_ref()?, failure.cause.as_str(), 1)));
     stats.unrunnable = obstacles(failed);
     let costs = match graph.costs_as_written() {
         Ok(costs) => costs,
@@ -194,17 +178,21 @@ fn add_costs(stats: &mut Stats, Lowered { graph, entry, notices, failures, .. }:
                     ..TypeCost::default()
                 });
                 let add = |sum: &mut u64, each: u64| {
-                    *sum = sum.saturating_add(each.saturating_mul(calls))
+                    *sum = sum.saturating_add(each.saturating_mul(calls).saturating_mul(copies[id]))
                 };
                 add(&mut total.macs, cost.work.macs);
                 add(&mut total.flops, cost.work.flops);
+                add(&mut total.transcendentals, cost.work.transcendentals);
                 add(&mut total.bytes, cost.bytes_read.saturating_add(cost.bytes_written));
             }
             (Some(cost), None) if cost == Default::default() => {}
-            (Some(_), None) => uncosted.push((&*origin.op, "how often it runs depends on data")),
+            (Some(_), None) => {
+                uncosted.push((&*origin.op, "how often it runs depends on data", copies[id]))
+            }
             (None, _) => uncosted.push((
                 &*origin.op,
                 origin.skipped.as_deref().unwrap_or("its work depends on data"),
+                copies[id],
             )),
         }
     }
@@ -214,9 +202,12 @@ fn add_costs(stats: &mut Stats, Lowered { graph, entry, notices, failures, .. }:
 }
 
 /// Groups ops by type and reason, the most frequent first.
-fn obstacles<'a>(ops: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Obstacle> {
+fn obstacles<'a>(ops: impl IntoIterator<Item = (&'a str, &'a str, u64)>) -> Vec<Obstacle> {
     let mut counts = BTreeMap::<(&str, &str), u64>::new();
-    ops.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
+    for (op, reason, count) in ops {
+        let sum = counts.entry((op, reason)).or_default();
+        *sum = sum.saturating_add(count);
+    }
     let rows = counts.into_iter().map(|((op, reason), count)| Obstacle {
         op: op.into(),
         count,
