@@ -56,6 +56,10 @@ impl From<opscope_runtime::Error> for Error {
             CheckFailed(_) => Error::new(ErrorKind::CheckFailed, error),
             Invalid(_) => Error::invalid(error),
             OutOfMemory { .. } => Error::invalid(format!("{error} (--max-memory sets the limit)")),
+            Runaway { ref inputs, .. } => Error::invalid(format!(
+                "{error}. Give real values, as in --inputs {}=0.7, or in a file",
+                shlex::try_quote(&inputs[0]).unwrap_or_default()
+            )),
             Unsupported(_) | NotConstant(_) => Error::new(ErrorKind::Unsupported, error),
             Interrupted => Error::new(ErrorKind::Stopped, error),
         }

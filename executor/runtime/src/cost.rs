@@ -1,9 +1,16 @@
-//! What each source op costs, by counting and without running.
+//! What each source op costs: by counting, and from a run where the work depends on data.
+
+use std::sync::Mutex;
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
+use crate::environment::locked;
+use crate::machine::Machine;
 use crate::ops::{Op, View, Work};
-use crate::{Graph, Node, OriginId, PlanKind, Result, ValueId, rewrite};
+use crate::{
+    BlockId, Environment, Graph, Node, NodeId, OriginId, Plan, PlanKind, Result, ValueId, rewrite,
+};
 
 /// The cost of one call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,6 +21,14 @@ pub struct Cost {
 }
 
 impl Cost {
+    pub fn times(self, calls: u64) -> Cost {
+        Cost {
+            work: self.work.times(calls),
+            bytes_read: self.bytes_read.saturating_mul(calls),
+            bytes_written: self.bytes_written.saturating_mul(calls),
+        }
+    }
+
     fn plus(self, other: Cost) -> Cost {
         Cost {
             work: self.work + other.work,
@@ -38,12 +53,20 @@ impl Graph {
 
     /// The costs of the nodes as they stand, as in the graph of a [`crate::Plan`].
     pub fn costs(&self) -> Costs {
+        self.summed(|_, id| self.cost(&self[id]))
+    }
+
+    fn summed(&self, cost: impl Fn(BlockId, NodeId) -> Option<Cost>) -> Costs {
         let mut costs = Costs::new();
         for (id, origin) in self.origins.iter() {
             costs[id] = origin.skipped.is_none().then(Cost::default);
         }
-        for node in self.walk(Graph::MAIN).map(|id| &self[id]).filter(|node| !node.folded) {
-            costs[node.origin] = costs[node.origin].zip(self.cost(node)).map(|(a, b)| a.plus(b));
+        let inner = self.walk(Graph::MAIN).flat_map(|id| self[id].op.blocks());
+        for &block in inner.chain([&Graph::MAIN]) {
+            for &id in self.blocks[block].nodes.iter().filter(|&&id| !self[id].folded) {
+                let origin = self[id].origin;
+                costs[origin] = sum(costs[origin], cost(block, id));
+            }
         }
         costs
     }
@@ -85,5 +108,61 @@ impl Graph {
                 _ => return bytes as u64,
             }
         }
+    }
+}
+
+fn sum(first: Option<Cost>, second: Option<Cost>) -> Option<Cost> {
+    Some(first?.plus(second?))
+}
+
+impl Plan {
+    pub(crate) fn is_counted_without_running(&self) -> bool {
+        self.graph.walk(Graph::MAIN).all(|id| match &self.graph[id].op {
+            Op::Routine(routine) => routine.work().is_some(),
+            op => op.blocks().is_empty(),
+        })
+    }
+}
+
+/// While a run is counted: the costs of the [`crate::Function`]s that the present step has called.
+#[derive(Default)]
+pub(crate) struct Meter(Mutex<Option<Vec<Option<Cost>>>>);
+
+impl Meter {
+    pub fn is_on(&self) -> bool {
+        locked(&self.0).is_some()
+    }
+
+    pub fn add(&self, cost: Option<Cost>) {
+        locked(&self.0).iter_mut().for_each(|costs| costs.push(cost));
+    }
+
+    fn replace(&self, costs: Option<Vec<Option<Cost>>>) -> Option<Vec<Option<Cost>>> {
+        std::mem::replace(&mut locked(&self.0), costs)
+    }
+}
+
+impl Machine {
+    /// Runs a plan, and gives the cost of all calls of each origin. A routine that does not know its
+    /// work costs what the functions that it calls do.
+    pub fn run_counting(&mut self, plan: &Plan, environment: &Environment) -> Result<Costs> {
+        let (mut calls, meter) = (vec![0; plan.steps.len()], &environment.meter);
+        let mut metered = FxHashMap::<NodeId, Option<Cost>>::default();
+        let outer = meter.replace(Some(Vec::new()));
+        let outcome = self.run(plan, environment, |step, _| {
+            calls[step] += 1;
+            let costs = meter.replace(Some(Vec::new())).into_iter().flatten();
+            if let Some((node, cost)) = plan.steps[step].node.zip(costs.reduce(sum)) {
+                metered.entry(node).and_modify(|total| *total = sum(*total, cost)).or_insert(cost);
+            }
+            Ok(())
+        });
+        meter.replace(outer);
+        let (graph, calls) = (&plan.graph, outcome.map(|()| plan.block_calls(&calls))?);
+        Ok(graph.summed(|block, id| match (calls[block], graph.cost(&graph[id])) {
+            (0, _) => Some(Cost::default()),
+            (calls, Some(cost)) => Some(cost.times(calls)),
+            (_, None) => *metered.get(&id)?,
+        }))
     }
 }

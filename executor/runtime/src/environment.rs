@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use indexmap::IndexSet;
 use opscope_ir::{DType, Tensor, TensorData, TensorType};
-use opscope_kernels::{Buffer, Pool};
+use opscope_kernels::Pool;
 
+use crate::allowance::{Allocation, Allowance};
+use crate::cost::Meter;
 use crate::{Error, Result, ensure};
 
 /// The prints that are kept until someone takes them; a timed loop would otherwise fill memory.
@@ -15,7 +17,8 @@ const MOST_PRINTS: usize = 100_000;
 
 pub struct Environment {
     pub(crate) pool: Pool,
-    max_memory: usize,
+    pub(crate) allowance: Arc<Allowance>,
+    pub(crate) meter: Meter,
     stop: Arc<AtomicBool>,
     /// In planned memory a string is its index here, so that every op that moves numbers moves
     /// strings too. The empty string is 0.
@@ -25,21 +28,8 @@ pub struct Environment {
     pub release_sources: fn(),
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Makes a buffer immutable, and cheap to slice and share.
-pub(crate) fn shared(buffer: Buffer) -> Bytes {
-    struct Owner(Buffer);
-
-    impl AsRef<[u8]> for Owner {
-        fn as_ref(&self) -> &[u8] {
-            &self.0
-        }
-    }
-
-    Bytes::from_owner(Owner(buffer))
 }
 
 impl Environment {
@@ -48,7 +38,8 @@ impl Environment {
         let strings = Mutex::new([Bytes::new()].into());
         Environment {
             pool: Pool::new(threads),
-            max_memory,
+            allowance: Allowance::new(max_memory),
+            meter: Meter::default(),
             stop,
             strings,
             prints: Mutex::default(),
@@ -64,8 +55,10 @@ impl Environment {
     /// Records what the model prints.
     pub fn print(&self, text: String) {
         let mut prints = locked(&self.prints);
-        if prints.len() < MOST_PRINTS {
-            prints.push(text);
+        match prints.len() {
+            ..MOST_PRINTS => prints.push(text),
+            MOST_PRINTS => prints.push(format!("(all after {MOST_PRINTS} prints is left out)")),
+            _ => {}
         }
     }
 
@@ -79,18 +72,14 @@ impl Environment {
         if self.stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
-    /// To be called before allocating a size that the model decides.
-    pub fn check_memory(&self, needed: usize) -> Result<()> {
-        if needed > self.max_memory {
-            return Err(Error::OutOfMemory { needed, limit: self.max_memory });
-        }
-        Ok(())
+    /// Refuses `bytes` that would pass the limit, beside all that this environment holds already. To be
+    /// called before allocating a size that the model decides.
+    pub fn check_memory(&self, bytes: usize) -> Result<()> {
+        self.allowance.check(bytes)
     }
 
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        self.check_memory(bytes)?;
-        let refused = |_| Error::invalid(format!("the system has no memory for {bytes} bytes"));
-        Buffer::zeroed(bytes).map_err(refused)
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Allocation> {
+        self.allowance.allocate(bytes)
     }
 
     /// A tensor in memory that a run can use without copying it. `fill` gets it zeroed.
@@ -101,7 +90,7 @@ impl Environment {
     ) -> std::result::Result<Tensor, E> {
         let mut buffer = self.allocate(ty.byte_size())?;
         fill(&mut buffer)?;
-        Ok(Tensor::new(ty, TensorData::Dense(shared(buffer))).map_err(Error::from)?)
+        Ok(Tensor::new(ty, TensorData::Dense(buffer.shared())).map_err(Error::from)?)
     }
 
     /// The elements that a tensor holds (one, for a splat), aligned, with strings as handles.
@@ -134,13 +123,13 @@ impl Environment {
         if stored.iter().any(|&byte| byte != 0) {
             buffer.chunks_mut(stored.len()).for_each(|element| element.copy_from_slice(&stored));
         }
-        Ok(shared(buffer))
+        Ok(buffer.shared())
     }
 
     pub(crate) fn copy_of(&self, bytes: &[u8]) -> Result<Bytes> {
         let mut buffer = self.allocate(bytes.len())?;
         buffer.copy_from_slice(bytes);
-        Ok(shared(buffer))
+        Ok(buffer.shared())
     }
 
     /// The reverse of [`Environment::dense_bytes`].

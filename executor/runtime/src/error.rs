@@ -15,8 +15,11 @@ pub enum Error {
     /// An assertion inside the model does not hold.
     #[error("{0}")]
     CheckFailed(String),
-    #[error("this needs {} of memory, and the limit is {}", ByteSize(*needed as u64), ByteSize(*limit as u64))]
+    #[error("this needs at least {} of memory, and the limit is {}", ByteSize(*needed as u64), ByteSize(*limit as u64))]
     OutOfMemory { needed: usize, limit: usize },
+    /// A loop goes on and on, and its condition depends on these synthetic inputs.
+    #[error("{place} has not ended after {trips} trips, on synthetic values of {}", inputs.join(", "))]
+    Runaway { place: String, trips: u64, inputs: Vec<String> },
     #[error("the run was stopped")]
     Interrupted,
     /// While lowering: the operand at this index decides a shape, but is not constant.

@@ -32,7 +32,12 @@ impl Function {
             ensure!(input.ty == *argument.ty(), "expected {}, found {}", input.ty, argument.ty());
             self.machine.inputs[id] = environment.dense_bytes(argument)?;
         }
-        self.machine.run(&self.plan, environment, |_, _| ())?;
+        if environment.meter.is_on() {
+            let costs = self.machine.run_counting(&self.plan, environment)?;
+            costs.values().for_each(|&cost| environment.meter.add(cost));
+        } else {
+            self.machine.run(&self.plan, environment, |_, _| Ok(()))?;
+        }
         self.machine.load(&self.plan.results, environment)
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Builder`] makes a [`Graph`]. A [`Session`] gives its inputs values, and makes and runs a
 //! [`Plan`] of either [`PlanKind`].
 
+mod allowance;
 mod bind;
 mod builder;
 mod cost;
@@ -17,6 +18,7 @@ pub mod ops;
 mod plan;
 mod program;
 mod rewrite;
+mod runaway;
 mod session;
 mod strides;
 mod tile;

@@ -5,15 +5,15 @@ use std::ops::Range;
 use bytes::Bytes;
 use cranelift_entity::SecondaryMap;
 use opscope_ir::TensorType;
-use opscope_kernels::Buffer;
 
+use crate::allowance::Allocation;
 use crate::ops::{Datum, Io, Kernel, Routine};
 use crate::plan::{Code, Slot};
 use crate::{Environment, Error, InputId, Plan, Result, ensure};
 
 pub(crate) struct Machine {
-    pub arena: Buffer,
-    scratch: Buffer,
+    pub arena: Allocation,
+    scratch: Allocation,
     pub inputs: SecondaryMap<InputId, Bytes>,
     /// A variable's object has the variable's number.
     pub objects: Vec<Option<Datum>>,
@@ -41,6 +41,11 @@ impl Machine {
         })
     }
 
+    /// The memory that a further plan can share.
+    pub fn held_bytes(&self) -> usize {
+        self.arena.len() + self.scratch.len()
+    }
+
     /// Makes room for a plan. The arena may lose its contents.
     pub fn fit(&mut self, plan: &Plan, environment: &Environment) -> Result<()> {
         let needs = [(&mut self.arena, plan.arena_bytes), (&mut self.scratch, plan.scratch_bytes)];
@@ -53,19 +58,19 @@ impl Machine {
         Ok(())
     }
 
-    /// Runs a plan once, telling `observer` of each step that has finished.
+    /// Runs a plan once, telling `observer` of each step that has finished. It may end the run.
     pub fn run(
         &mut self,
         plan: &Plan,
         environment: &Environment,
-        mut observer: impl FnMut(usize, &Machine),
+        mut observer: impl FnMut(usize, &Machine) -> Result<()>,
     ) -> Result<()> {
         let mut step = 0;
         while let Some(code) = plan.code.get(step) {
             let next = self
                 .execute(code, step, environment)
                 .map_err(|error| error.at(&plan.graph.origins[plan.steps[step].origin]))?;
-            observer(step, self);
+            observer(step, self)?;
             step = next;
         }
         Ok(())

@@ -1,9 +1,9 @@
 //! An elementwise computation, as a list of instructions that each define one register.
 
-use opscope_ir::{DType, Scalar, element_count};
+use opscope_ir::{DType, Scalar, TensorType, element_count};
 
 use crate::ops::Work;
-use crate::{Binary, Comparison, Reducer, Unary};
+use crate::{Binary, Comparison, Reducer, Result, Unary, ensure};
 
 /// The index of the instruction that defines it.
 pub type Register = usize;
@@ -111,6 +111,41 @@ impl Program {
             _ => 0,
         };
         self.instructions.iter().map(input).max().unwrap_or(0)
+    }
+
+    /// Checks that the inputs have one shape, and each instruction earlier operands of the right types.
+    pub(crate) fn verify(&self, inputs: &[&TensorType]) -> Result<()> {
+        use Instruction::*;
+        let fits = |ty: &&TensorType| ty.shape == inputs[0].shape && self.row_axes <= ty.rank();
+        ensure!(inputs.iter().all(fits), "the shapes of the inputs do not fit the program");
+        let ty = |register: Register| self.instructions[register].1;
+        for (register, &(instruction, dtype)) in self.instructions.iter().enumerate() {
+            ensure!(instruction.operands().all(|at| at < register), "r{register} uses a later one");
+            let wanted = match instruction {
+                Input(input) => inputs.get(input).map(|input| input.dtype),
+                Constant(_) | Convert(_) => Some(dtype),
+                Unary(function, a) => function.result_type(ty(a)),
+                Binary(function, a, b) => function.result_type(ty(a)).filter(|_| ty(a) == ty(b)),
+                Compare(_, a, b) => (ty(a) == ty(b)).then_some(DType::Bool),
+                Select(test, a, b) => (ty(test) == DType::Bool && ty(a) == ty(b)).then(|| ty(a)),
+                Reduce(reducer, a) => {
+                    reducer.binary().result_type(ty(a)).filter(|_| self.row_axes > 0)
+                }
+            };
+            ensure!(wanted == Some(dtype), "r{register} is ill typed");
+        }
+        Ok(())
+    }
+
+    /// The same, for a program that changes its input 0 where it lies.
+    pub(crate) fn verify_as_tail(
+        &self,
+        changed: &TensorType,
+        others: &[&TensorType],
+    ) -> Result<()> {
+        self.verify(&[&[changed], others].concat())?;
+        ensure!(self.output_types().eq([changed.dtype]), "a tail gives one {}", changed.dtype);
+        Ok(())
     }
 
     /// The arithmetic on inputs of `shape`. Every function is one FLOP for each element, however hard

@@ -1,14 +1,17 @@
 //! A graph with values for its inputs, its variables, and the memory that its plans share.
 
+use std::time::Duration;
+
 use cranelift_entity::{EntityRef, SecondaryMap};
 use opscope_ir::{Scalar, Tensor};
 
 use crate::bind::State;
 use crate::machine::Machine;
-use crate::plan::Code;
+use crate::plan::{Code, Slot};
+use crate::runaway::Watch;
 use crate::{
-    Datum, Environment, Graph, InputId, OriginId, Plan, PlanKind, Result, Role, ValueId, ensure,
-    rewrite,
+    Costs, Datum, Environment, Graph, InputId, OriginId, Plan, PlanKind, Result, Role, ValueId,
+    ensure, rewrite,
 };
 
 pub struct Session {
@@ -17,8 +20,7 @@ pub struct Session {
     initial: State,
     machine: Machine,
     environment: Environment,
-    /// The bytes of the inputs, and of the constants of the plans made so far.
-    taken: usize,
+    watch: Option<Watch>,
 }
 
 impl Session {
@@ -48,16 +50,13 @@ impl Session {
         environment: Environment,
     ) -> Result<Session> {
         graph.bind(|input| values[input.index()].clone(), &mut initial);
-        let taken =
-            values.iter().map(|value| value.ty().byte_size()).fold(0, usize::saturating_add);
-        environment.check_memory(taken)?;
         let mut machine = Machine::new(&environment)?;
         for ((id, input), value) in graph.inputs.iter().zip(values) {
             if matches!(input.role, Role::Argument | Role::Substitute) {
                 machine.inputs[id] = environment.dense_bytes(value)?;
             }
         }
-        Ok(Session { graph, initial, machine, environment, taken })
+        Ok(Session { graph, initial, machine, environment, watch: None })
     }
 
     pub fn environment(&self) -> &Environment {
@@ -68,9 +67,13 @@ impl Session {
     pub fn plan(&mut self, kind: PlanKind) -> Result<Plan> {
         let mut graph = self.graph.clone();
         let rewrites = rewrite::rewrite(&mut graph, kind)?;
-        let plan = Plan { rewrites, ..Plan::new(graph, &self.environment, self.taken)? };
-        self.taken += plan.constant_bytes;
+        let mut plan = Plan::new(graph, &self.environment, self.machine.held_bytes())?;
+        plan.rewrites = rewrites;
         self.machine.fit(&plan, &self.environment)?;
+        // Refused now, and not after a long run, if its results could not be taken out.
+        let copied = plan.results.iter().filter(|(slot, _)| matches!(slot, Slot::Arena(_)));
+        let bytes = copied.map(|(_, ty)| ty.byte_size()).fold(0, usize::saturating_add);
+        self.environment.check_memory(bytes)?;
         self.reset(&plan)?;
         Ok(plan)
     }
@@ -105,7 +108,32 @@ impl Session {
 
     /// Runs one of this session's plans once. `observer` gets the index of each step that finishes.
     pub fn run(&mut self, plan: &Plan, mut observer: impl FnMut(usize)) -> Result<()> {
-        self.machine.run(plan, &self.environment, |step, _| observer(step))
+        let Some(mut watch) = self.watch.take() else {
+            return self.machine.run(plan, &self.environment, |step, _| {
+                observer(step);
+                Ok(())
+            });
+        };
+        self.machine.run(plan, &self.environment, |step, _| {
+            observer(step);
+            watch.after(plan, step)
+        })
+    }
+
+    /// Makes the next run end with [`crate::Error::Runaway`] if the `synthetic` inputs steer a loop that
+    /// has no bound, and it goes on for long past `patience`. `graph` is the session's, as lowered.
+    pub fn watch_loops(&mut self, graph: &Graph, synthetic: Vec<InputId>, patience: Duration) {
+        self.watch = Watch::new(graph, synthetic, patience);
+    }
+
+    /// What each source op costs in one whole run, with all of its calls. If that depends on data, the
+    /// plan is run once from the initial state.
+    pub fn costs(&mut self, plan: &Plan) -> Result<Costs> {
+        if plan.is_counted_without_running() {
+            return Ok(plan.graph.costs());
+        }
+        self.reset(plan)?;
+        self.machine.run_counting(plan, &self.environment)
     }
 
     /// The results of the plan that ran last.
@@ -153,6 +181,7 @@ impl Session {
                     ));
                 }
             }
+            Ok(())
         })?;
         Ok(digests)
     }

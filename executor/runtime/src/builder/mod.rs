@@ -49,6 +49,7 @@ impl Builder {
     pub fn finish(mut self, results: Vec<ValueId>) -> Graph {
         self.graph.results = results;
         self.graph.prune();
+        self.graph.debug_verify("lowering");
         self.graph
     }
 

@@ -6,8 +6,11 @@
 
 mod kind;
 mod origin;
+mod print;
 mod prune;
+mod sources;
 mod trips;
+mod verify;
 
 use std::ops::{Index, IndexMut};
 

@@ -7,9 +7,36 @@ use crate::fold::Folder;
 use crate::ops::Op;
 use crate::{Binary, Comparison, Instruction};
 
+/// How often a loop's body runs at most, and whether it always runs that often.
+#[derive(Clone, Copy)]
+pub(crate) struct Trips {
+    pub most: u64,
+    is_exact: bool,
+}
+
+/// A loop, with the block that holds it.
+pub(crate) struct CountedLoop {
+    outer: BlockId,
+    pub blocks: [BlockId; 2],
+    pub trips: Trips,
+}
+
 impl Graph {
     /// The calls of each block in one step; `None` in a branch, or in a loop that is not counted.
     pub fn static_calls(&self) -> SecondaryMap<BlockId, Option<u64>> {
+        let mut calls = SecondaryMap::new();
+        calls[Graph::MAIN] = Some(1u64);
+        for CountedLoop { outer, blocks: [condition, body], trips } in self.loops() {
+            if let Some(entries) = calls[outer].filter(|_| trips.is_exact) {
+                calls[condition] = entries.checked_mul(trips.most.saturating_add(1));
+                calls[body] = entries.checked_mul(trips.most);
+            }
+        }
+        calls
+    }
+
+    /// Outer loops first. For a graph as it was lowered.
+    pub(crate) fn loops(&self) -> Vec<CountedLoop> {
         let mut counter =
             Counter { graph: self, writes: SecondaryMap::new(), folder: Folder::default() };
         let mut owners = Vec::new();
@@ -24,15 +51,12 @@ impl Graph {
                 }
             }
         }
-        let mut calls = SecondaryMap::new();
-        calls[Graph::MAIN] = Some(1u64);
-        for (outer, [condition, body], predicate) in owners {
-            if let (Some(entries), Some(trips)) = (calls[outer], counter.trips(predicate, body)) {
-                calls[condition] = entries.checked_mul(trips.saturating_add(1));
-                calls[body] = entries.checked_mul(trips);
-            }
-        }
-        calls
+        let count = |(outer, blocks, predicate): (BlockId, [BlockId; 2], ValueId)| CountedLoop {
+            outer,
+            blocks,
+            trips: counter.trips(predicate, blocks[1]),
+        };
+        owners.into_iter().map(count).collect()
     }
 }
 
@@ -45,20 +69,22 @@ struct Counter<'a> {
 
 impl Counter<'_> {
     /// Knows `counter < limit` and its kin, and conjunctions of them.
-    fn trips(&mut self, predicate: ValueId, body: BlockId) -> Option<u64> {
-        let (mut pending, mut least) = (vec![predicate], u64::MAX);
+    fn trips(&mut self, predicate: ValueId, body: BlockId) -> Trips {
+        let (mut pending, mut most, mut is_exact) = (vec![predicate], u64::MAX, true);
         // A bound on the work, since conjunctions can share their terms.
         for _ in 0..16 {
-            let Some(term) = pending.pop() else { return Some(least) };
-            match self.binary(term)? {
-                (Instruction::Binary(Binary::And, ..), terms) => pending.extend(terms),
-                (Instruction::Compare(how, ..), sides) => {
-                    least = least.min(self.until(how, sides, body)?)
+            let Some(term) = pending.pop() else { break };
+            let bound = match self.binary(term) {
+                Some((Instruction::Binary(Binary::And, ..), terms)) => {
+                    pending.extend(terms);
+                    continue;
                 }
-                _ => return None,
-            }
+                Some((Instruction::Compare(how, ..), sides)) => self.until(how, sides, body),
+                _ => None,
+            };
+            (most, is_exact) = (most.min(bound.unwrap_or(most)), is_exact && bound.is_some());
         }
-        None
+        Trips { most, is_exact: is_exact && pending.is_empty() }
     }
 
     fn until(

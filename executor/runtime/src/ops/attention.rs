@@ -42,6 +42,11 @@ impl Rule for Attention {
         Ok(vec![TensorType::new(DType::F32, rows_of(queries, values))])
     }
 
+    fn verify(&self, inputs: &[&TensorType], _: &[TensorType]) -> Result<()> {
+        let scores = TensorType::new(DType::F32, rows_of(inputs[0], inputs[1]));
+        self.scores.verify_as_tail(&scores, &inputs[3..])
+    }
+
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
         let scores = rows_of(inputs[0], inputs[1]);
         let depths = inputs[1].shape[self.batch_axes] + inputs[2].shape[self.batch_axes + 1];

@@ -53,6 +53,14 @@ impl Rule for Bands {
         Ok(self.images(inputs)?.split_off(self.stages.len()))
     }
 
+    fn verify(&self, inputs: &[&TensorType], _: &[TensorType]) -> Result<()> {
+        let images = self.images(inputs)?;
+        self.spans().enumerate().try_for_each(|(index, (stage, span))| {
+            let inputs = [&[&images[index]], &inputs[span][1..]].concat();
+            stage.verify(&inputs, &images[index + 1..])
+        })
+    }
+
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
         let images = self.images(inputs).unwrap_or_default();
         self.spans().zip(images.windows(2)).fold(Work::NONE, |total, ((stage, span), images)| {
@@ -87,7 +95,7 @@ impl Rule for Bands {
         let setting = tuned_product::setting(site, true);
         let kernel = convolution::Bands::new(setting, geometries.clone());
 
-        let (mut bindings, mut absorbed, mut held_bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut bindings, mut absorbed) = (Vec::new(), Vec::new());
         for (index, ((stage, span), site)) in self.spans().zip(&sites).enumerate() {
             let (layout, finisher) = (
                 format!("banded {:?}", geometries[index]),
@@ -95,7 +103,6 @@ impl Rule for Bands {
             );
             let binding = Binding::new(site, kernel.stage(index), setting, &layout, finisher)?;
             absorbed.extend(binding.absorbed.iter().map(|input| span.start + input));
-            held_bytes += binding.held_bytes;
             bindings.push((binding, span));
         }
         let scratch_bytes = kernel.scratch_len().saturating_mul(size_of::<f32>());
@@ -114,7 +121,7 @@ impl Rule for Bands {
             kernel.run(io.pool, floats(io.inputs[0]), &calls, output, scratch);
             Ok(())
         });
-        Ok(Prepared { scratch_bytes, absorbed, held_bytes, ..prepared })
+        Ok(Prepared { scratch_bytes, absorbed, ..prepared })
     }
 
     fn accepts(&self, index: usize, inputs: &[Operand]) -> bool {

@@ -62,6 +62,11 @@ impl Rule for Contraction {
         )])
     }
 
+    fn verify(&self, inputs: &[&TensorType], outputs: &[TensorType]) -> Result<()> {
+        let columns = &inputs[1].shape[self.batch_axes + self.depth_axes..];
+        self.epilogue.verify(inputs, &outputs[0], element_count(columns))
+    }
+
     fn work(&self, inputs: &[&TensorType], outputs: &[&TensorType]) -> Work {
         let depth = &inputs[1].shape[self.batch_axes..][..self.depth_axes];
         self.epilogue.added_to(Work::macs(outputs[0].count(), element_count(depth)), outputs[0])

@@ -129,6 +129,10 @@ impl Rule for Convolution {
         Ok(vec![TensorType::new(first.dtype, result)])
     }
 
+    fn verify(&self, inputs: &[&TensorType], outputs: &[TensorType]) -> Result<()> {
+        self.epilogue.verify(inputs, &outputs[0], outputs[0].shape[self.window.len() + 1])
+    }
+
     fn work(&self, inputs: &[&TensorType], outputs: &[&TensorType]) -> Work {
         let sizes = self.sizes(&inputs[0].shape, &inputs[1].shape);
         let [_, _, output] = self.shapes(sizes);

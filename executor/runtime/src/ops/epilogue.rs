@@ -1,13 +1,13 @@
 //! What a contraction or convolution does to its sums before it stores them.
 
 use bytemuck::cast_slice;
-use opscope_ir::TensorType;
+use opscope_ir::{DType, TensorType};
 use opscope_kernels::tiles::Block;
 use opscope_kernels::{Finish, Residual};
 
 use super::{Operand, Site, Work};
 use crate::tile::Tail;
-use crate::{Program, Result};
+use crate::{Program, Result, ensure};
 
 /// `tail(clamp(sum * scale + bias + residual))`, on `f32`. Only rewrites add one.
 ///
@@ -47,6 +47,27 @@ impl Epilogue {
     pub(super) fn accepts(&self, index: usize, inputs: &[Operand], column_axes: usize) -> bool {
         index >= FIRST + self.positions().iter().flatten().count()
             && Tail::accepts(&inputs[index], column_axes)
+    }
+
+    pub(super) fn verify(
+        &self,
+        inputs: &[&TensorType],
+        output: &TensorType,
+        columns: usize,
+    ) -> Result<()> {
+        ensure!(inputs.len() == self.input_count(), "expected {} inputs", self.input_count());
+        ensure!(
+            *self == Epilogue::default() || output.dtype == DType::F32,
+            "an epilogue is of f32"
+        );
+        let vector = &TensorType::new(DType::F32, [columns]);
+        let parts = self.positions().into_iter().zip([vector, vector, output]);
+        let mut next = FIRST;
+        for (at, wanted) in parts.filter_map(|(at, wanted)| Some((at?, wanted))) {
+            ensure!(inputs[at] == wanted, "input {at} should be {wanted}");
+            next = at + 1;
+        }
+        self.tail.as_ref().map_or(Ok(()), |tail| tail.verify_as_tail(output, &inputs[next..]))
     }
 
     /// The work of a product with this epilogue.

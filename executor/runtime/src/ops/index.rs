@@ -42,8 +42,10 @@ impl Indexing {
     /// The type of all slices together: the axes of the indices, then those of a slice.
     fn slices(&self, operand: &TensorType, indices: &[&TensorType]) -> Result<TensorType> {
         let positions = indices.first().map_or(&[][..], |first| &first.shape);
+        // Clamping needs room for a slice, unless none is taken.
+        let is_clamped = self.out_of_range == OutOfRange::Clamp && !positions.contains(&0);
         let fits = |(axis, (size, length)): (usize, (&usize, &usize))| {
-            size <= length || (self.out_of_range != OutOfRange::Clamp && self.axes.contains(&axis))
+            size <= length || (!is_clamped && self.axes.contains(&axis))
         };
         ensure!(
             are_distinct_axes(&self.axes, operand.rank())

@@ -30,6 +30,10 @@ impl Rule for Map {
         Ok(outputs.map(|dtype| TensorType::new(dtype, first.shape.clone())).collect())
     }
 
+    fn verify(&self, inputs: &[&TensorType], _: &[TensorType]) -> Result<()> {
+        self.program.verify(inputs)
+    }
+
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
         self.program.work(&inputs[0].shape)
     }

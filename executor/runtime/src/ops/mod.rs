@@ -6,6 +6,7 @@ mod bands;
 mod contraction;
 mod convolution;
 mod epilogue;
+mod fourier;
 mod generate;
 mod index;
 mod map;
@@ -34,6 +35,7 @@ pub use bands::Bands;
 pub use contraction::Contraction;
 pub use convolution::{Convolution, Direction};
 pub use epilogue::Epilogue;
+pub use fourier::Fourier;
 pub use generate::{Distribution, Iota, Random};
 pub use index::{Gather, Indexing, OutOfRange, Scatter};
 pub use map::Map;
@@ -85,6 +87,7 @@ pub enum Op {
     Concatenate(Concatenate),
     Reverse(Reverse),
     Resample(Resample),
+    Fourier(Fourier),
     Gather(Gather),
     Scatter(Scatter),
     ArgSort(ArgSort),
@@ -111,6 +114,7 @@ impl Op {
             Op::Concatenate(op) => op,
             Op::Reverse(op) => op,
             Op::Resample(op) => op,
+            Op::Fourier(op) => op,
             Op::Gather(op) => op,
             Op::Scatter(op) => op,
             Op::ArgSort(op) => op,

@@ -138,12 +138,12 @@ impl Rule for QuantizedConvolution {
             return Ok(Prepared { scratch_bytes, ..prepared.slow_if(true) });
         };
         let packed = pack(convolution, [filter, bias, scales])?;
-        let held_bytes = packed.bytes();
+        site.packed.count(packed.bytes())?;
         let prepared = Prepared::new(move |io| {
             packed.run(io.pool, io.inputs[0], io.outputs[0], io.scratch);
             Ok(())
         });
-        Ok(Prepared { scratch_bytes, held_bytes, absorbed: vec![1, 2, 3], ..prepared })
+        Ok(Prepared { scratch_bytes, absorbed: vec![1, 2, 3], ..prepared })
     }
 }
 

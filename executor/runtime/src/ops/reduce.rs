@@ -46,6 +46,11 @@ impl Rule for Reduce {
         Ok(dtypes.map(|(index, dtype)| TensorType::new(dtype, shape(index))).collect())
     }
 
+    fn verify(&self, inputs: &[&TensorType], _: &[TensorType]) -> Result<()> {
+        ensure!(self.unreduced < self.prologue.outputs.len(), "nothing is reduced");
+        self.prologue.verify(inputs)
+    }
+
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
         let reduced = self.prologue.outputs.len() - self.unreduced;
         self.prologue.work(&inputs[0].shape) + Work::flops(inputs[0].count(), reduced as u64)

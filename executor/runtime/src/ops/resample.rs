@@ -23,7 +23,7 @@ impl Rule for Resample {
         let length = ty.shape.get(self.axis).copied().unwrap_or(0);
         let fits = self.taps.iter().flatten().all(|&(source, _)| (source as usize) < length);
         ensure!(
-            ty.dtype == DType::F32 && length > 0 && fits,
+            ty.dtype == DType::F32 && self.axis < ty.rank() && fits,
             "cannot resample axis {} of {ty}",
             self.axis
         );

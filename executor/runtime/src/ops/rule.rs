@@ -11,6 +11,11 @@ pub(crate) trait Rule {
     /// Checks the inputs, and gives the types of the outputs.
     fn infer(&self, inputs: &[&TensorType]) -> Result<Vec<TensorType>>;
 
+    /// Checks what [`Rule::infer`] takes on trust: the programs and epilogues that the fuser makes.
+    fn verify(&self, _inputs: &[&TensorType], _outputs: &[TensorType]) -> Result<()> {
+        Ok(())
+    }
+
     /// The arithmetic of one call, by the textbook formula.
     fn work(&self, inputs: &[&TensorType], outputs: &[&TensorType]) -> Work;
 
@@ -139,8 +144,6 @@ pub(crate) struct Prepared {
     pub scratch_bytes: usize,
     /// Constant inputs that the kernel has packed, and no longer needs.
     pub absorbed: Vec<usize>,
-    /// The bytes that the kernel holds on to, such as packed weights.
-    pub held_bytes: usize,
     /// A general path, whose time says more about opscope than about the model.
     pub slow: bool,
 }
@@ -148,7 +151,7 @@ pub(crate) struct Prepared {
 impl Prepared {
     pub fn new(kernel: impl Fn(Io) -> Result<()> + Send + Sync + 'static) -> Prepared {
         let kernel = Box::new(kernel);
-        Prepared { kernel, scratch_bytes: 0, absorbed: Vec::new(), held_bytes: 0, slow: false }
+        Prepared { kernel, scratch_bytes: 0, absorbed: Vec::new(), slow: false }
     }
 
     pub fn slow_if(self, slow: bool) -> Prepared {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use bytemuck::cast_slice_mut;
 use opscope_ir::DType;
+use opscope_kernels::Isa;
 use opscope_kernels::matrix::{Matrices, Multiplier, Operands, Precision, Setting, Walk};
-use opscope_kernels::{Buffer, Isa};
 
 use super::epilogue::Finisher;
 use super::{Operand, Prepared, Site};
 use crate::Result;
+use crate::allowance::Allocation;
 
 /// An empty slice need not be aligned.
 pub(super) fn floats(bytes: &[u8]) -> &[f32] {
@@ -36,9 +37,8 @@ pub(super) fn setting(site: &Site, may_pack: bool) -> Setting {
 /// What a site keeps for a kernel: its epilogue, and a constant right operand in packed form.
 pub(super) struct Binding {
     pub finisher: Finisher,
-    packed: Option<Arc<Buffer>>,
+    packed: Option<Arc<Allocation>>,
     pub absorbed: Vec<usize>,
-    pub held_bytes: usize,
 }
 
 impl Binding {
@@ -52,20 +52,19 @@ impl Binding {
         mut finisher: Finisher,
     ) -> Result<Binding> {
         let Some(right) = site.constants[1].as_ref().filter(|_| setting.is_packed) else {
-            return Ok(Binding { finisher, packed: None, absorbed: Vec::new(), held_bytes: 0 });
+            return Ok(Binding { finisher, packed: None, absorbed: Vec::new() });
         };
         let folded = finisher.scale.take_if(|at| site.constants[*at].is_some());
         let scale = folded.and_then(|at| site.constants[at].as_deref()).map(floats);
         let ids = [site.constant_ids[1], folded.and_then(|at| site.constant_ids[at])];
         let key = (ids, format!("{:?} {} {layout}", setting.precision, kernel.packed_len()));
-        let (packed, held_bytes) = site
+        let packed = site
             .packed
             .get(key, kernel.packed_len(), |to| kernel.pack(site.pool, right, scale, to))?;
         Ok(Binding {
             finisher,
             packed: Some(packed),
             absorbed: [1].into_iter().chain(folded).collect(),
-            held_bytes,
         })
     }
 
@@ -76,7 +75,7 @@ impl Binding {
 
 pub(super) fn prepare(kernel: Box<dyn Multiplier>, binding: Binding) -> Prepared {
     let scratch_bytes = kernel.scratch_len().saturating_mul(size_of::<f32>());
-    let (absorbed, held_bytes) = (binding.absorbed.clone(), binding.held_bytes);
+    let absorbed = binding.absorbed.clone();
     let prepared = Prepared::new(move |io| {
         let operands = Operands {
             left: floats(io.inputs[0]),
@@ -88,5 +87,5 @@ pub(super) fn prepare(kernel: Box<dyn Multiplier>, binding: Binding) -> Prepared
         kernel.run(io.pool, operands, &binding.finisher.finish(io.inputs, &tail));
         Ok(())
     });
-    Prepared { scratch_bytes, absorbed, held_bytes, ..prepared }
+    Prepared { scratch_bytes, absorbed, ..prepared }
 }

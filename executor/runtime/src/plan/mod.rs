@@ -16,7 +16,8 @@ pub(crate) use prepare::{Code, Slot};
 
 use self::draft::{Action, BufferId, Draft, Purpose, Storage};
 use self::lives::Life;
-use crate::ops::Op;
+use crate::allowance::Reservation;
+use crate::ops::{Op, PackedWeights};
 use crate::{BlockId, Environment, Graph, NodeId, OriginId, Result, Rewrite, VariableId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,23 +65,22 @@ pub struct Plan {
     pub weight_bytes: usize,
     /// Our copies of them: packed, widened, rearranged or folded while planning.
     pub packed_bytes: usize,
-    /// What the plan's steps read of both. Weights are not read once they are packed.
-    pub constant_bytes: usize,
     pub(crate) code: Vec<Code>,
     pub(crate) results: Vec<(Slot, TensorType)>,
     pub(crate) variables: SecondaryMap<VariableId, Range<usize>>,
     pub(crate) objects: usize,
+    _packed: Reservation,
 }
 
 impl Plan {
-    /// `taken` is the memory already in use, which counts towards the environment's limit.
-    pub(crate) fn new(graph: Graph, environment: &Environment, taken: usize) -> Result<Plan> {
+    /// `spare` is the memory of an earlier plan's arena, which this one will share.
+    pub(crate) fn new(graph: Graph, environment: &Environment, spare: usize) -> Result<Plan> {
         let mut draft = Draft::of(&graph);
         share::share(&graph, &mut draft);
         let lives = lives::lives(&draft);
         let addresses = memory::assign(&graph, &draft, &lives);
-        let taken = taken.saturating_add(addresses.arena_bytes);
-        environment.check_memory(taken)?;
+        // Held while planning, so that weights are not packed for a plan that could not run.
+        let _arena = environment.allowance.reserve(addresses.arena_bytes.saturating_sub(spare))?;
 
         let mut step_of = vec![0];
         for task in &draft.tasks {
@@ -97,9 +97,9 @@ impl Plan {
             step_of,
             folder: Default::default(),
             constants: Default::default(),
-            retained: Default::default(),
-            packed: Default::default(),
-            packed_bytes: 0,
+            copies: Default::default(),
+            packed: PackedWeights::new(&environment.allowance)?,
+            released_at: 0,
             scratch_bytes: 0,
         };
         let (mut steps, mut code) = (Vec::new(), Vec::new());
@@ -108,7 +108,6 @@ impl Plan {
                 preparer.code(position).map_err(|e| e.at(&graph.origins[task.origin]))?;
             let Some((next, slow)) = prepared else { continue };
             environment.check_stop()?;
-            environment.check_memory(taken + preparer.packed_bytes + preparer.scratch_bytes)?;
             code.push(next);
             steps.push(Step {
                 origin: task.origin,
@@ -134,14 +133,12 @@ impl Plan {
         let objects =
             draft.buffers.values().rposition(|storage| matches!(storage, Storage::Object(_)));
         let results = preparer.typed(&draft.results)?;
-        let retained = |is_copy| preparer.retained_bytes(is_copy);
-        let packed_bytes = preparer.packed_bytes + retained(true);
         Ok(Plan {
             results,
             weight_bytes: weight_bytes(&graph),
-            packed_bytes,
+            packed_bytes: preparer.packed.bytes() + preparer.copies.values().sum::<usize>(),
             scratch_bytes: preparer.scratch_bytes,
-            constant_bytes: packed_bytes + retained(false),
+            _packed: preparer.packed.into_reservation(),
             arena_bytes: addresses.arena_bytes,
             peak: alive_at_peak(&graph, &draft, &lives, &addresses.live_bytes),
             objects: objects.map_or(0, |last| last + 1),

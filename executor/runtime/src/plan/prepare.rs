@@ -11,7 +11,6 @@ use rustc_hash::FxHashMap;
 use super::draft::{Action, BufferId, Draft, Place, Storage, Task};
 use super::lives::Life;
 use super::memory::Addresses;
-use crate::environment::shared;
 use crate::fold::Folder;
 use crate::ops::{self, ConstantId, Kernel, Op, Operand, PackedWeights, Prepared, Routine, Site};
 use crate::{Environment, Graph, InputId, Result, strides};
@@ -55,10 +54,11 @@ pub(super) struct Preparer<'a> {
     pub folder: Folder,
     /// Constants that a later task still needs. Dropping the others frees weights once packed.
     pub constants: FxHashMap<BufferId, Bytes>,
-    /// The constants that steps read, by address and size, and whether each is a copy of ours.
-    pub retained: FxHashMap<(usize, usize), bool>,
+    /// The copies of constants that steps read, with their sizes.
+    pub copies: FxHashMap<BufferId, usize>,
     pub packed: PackedWeights,
-    pub packed_bytes: usize,
+    /// The packed bytes when the sources were last released.
+    pub released_at: usize,
     pub scratch_bytes: usize,
 }
 
@@ -131,17 +131,13 @@ impl Preparer<'_> {
                 prepared.absorbed.contains(&index) || overwritten.iter().any(|p| p.0 == index);
             inputs.push(if gone { Slot::Arena(0..0) } else { self.slot(place)? });
         }
-        if self.packed_bytes % RELEASE_INTERVAL + prepared.held_bytes >= RELEASE_INTERVAL {
+        if self.packed.bytes() - self.released_at >= RELEASE_INTERVAL {
             (self.environment.release_sources)();
+            self.released_at = self.packed.bytes();
         }
-        self.packed_bytes += prepared.held_bytes;
         self.scratch_bytes = self.scratch_bytes.max(prepared.scratch_bytes);
         let outputs = task.outputs.iter().map(|place| self.in_arena(place)).collect();
         Ok((Code::Kernel { kernel: prepared.kernel, inputs, outputs }, prepared.slow))
-    }
-
-    pub fn retained_bytes(&self, is_copy: bool) -> usize {
-        self.retained.iter().filter(|entry| *entry.1 == is_copy).map(|((_, len), _)| len).sum()
     }
 
     pub fn typed(&mut self, places: &[Place]) -> Result<Vec<(Slot, TensorType)>> {
@@ -149,10 +145,15 @@ impl Preparer<'_> {
     }
 
     fn slot(&mut self, place: &Place) -> Result<Slot> {
+        // Kernels cast their slices, and of empty ones only the arena's is sure to be aligned.
+        if place.operand.ty.count() == 0 {
+            return Ok(Slot::Arena(0..0));
+        }
         if let Some(bytes) = self.constant(place)? {
             let whole = &self.constants[&place.buffer];
-            let is_copy = self.stored(place).is_none_or(|stored| stored.as_ptr() != whole.as_ptr());
-            self.retained.insert((whole.as_ptr().addr(), whole.len()), is_copy);
+            if self.stored(place).is_none_or(|stored| stored.as_ptr() != whole.as_ptr()) {
+                self.copies.insert(place.buffer, whole.len());
+            }
             return Ok(Slot::Constant(bytes));
         }
         Ok(match self.draft.buffers[place.buffer] {
@@ -168,6 +169,9 @@ impl Preparer<'_> {
     }
 
     fn constant(&mut self, place: &Place) -> Result<Option<Bytes>> {
+        if place.operand.ty.count() == 0 {
+            return Ok(None);
+        }
         if !self.constants.contains_key(&place.buffer) {
             let bytes = match &self.draft.buffers[place.buffer] {
                 Storage::Constant(value) => match &self.graph.producer(*value).op {
@@ -209,7 +213,7 @@ impl Preparer<'_> {
             (self.environment.allocate(ty.byte_size())?, strides::row_major(&ty.shape));
         let pool = &self.environment.pool;
         opscope_kernels::copy(pool, ty.dtype.size(), &ty.shape, &source, given, &mut copy, &dense);
-        Ok(shared(copy))
+        Ok(copy.shared())
     }
 }
 

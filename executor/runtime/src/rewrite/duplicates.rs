@@ -69,5 +69,5 @@ fn is_same(first: &Op, second: &Op) -> bool {
         };
     }
     compare!(Map Reduce Scan Contraction Convolution Pool PoolGradient Pad Concatenate Reverse Gather
-        Scatter ArgSort Iota QuantizedConvolution QuantizedPool)
+        Scatter ArgSort Iota Fourier QuantizedConvolution QuantizedPool)
 }

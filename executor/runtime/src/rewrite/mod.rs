@@ -29,9 +29,14 @@ pub use finding::{Activation, Obstacle, Reason, Rewrite, RewriteKind};
 use self::editor::Editor;
 use crate::{Graph, PlanKind, Result};
 
-type Pass = fn(&mut Editor);
+/// With its name, for the verifier's message.
+type Pass = (&'static str, fn(&mut Editor));
 
-const AS_WRITTEN: &[Pass] = &[
+macro_rules! passes {
+    ($($pass:path,)*) => { &[$((stringify!($pass), $pass)),*] };
+}
+
+const AS_WRITTEN: &[Pass] = passes![
     constants::fold_set_up,
     pad::fold_pads,
     epilogue::fuse_epilogues,
@@ -42,7 +47,7 @@ const AS_WRITTEN: &[Pass] = &[
     narrow::read_narrow_weights,
 ];
 
-const FUSED: &[Pass] = &[
+const FUSED: &[Pass] = passes![
     simplify::simplify,
     unrounded::skip_roundings,
     invariants::hoist_invariants,
@@ -65,9 +70,10 @@ pub(crate) fn rewrite(graph: &mut Graph, kind: PlanKind) -> Result<Vec<Rewrite>>
     graph.prune();
     let mut editor = Editor::new(graph, kind);
     let edges = (kind == PlanKind::Fused).then(|| blocked::Edges::of(&editor));
-    for pass in if kind == PlanKind::Fused { FUSED } else { AS_WRITTEN } {
+    for (name, pass) in if kind == PlanKind::Fused { FUSED } else { AS_WRITTEN } {
         pass(&mut editor);
         editor.commit();
+        editor.graph.debug_verify(name);
     }
     let Some(edges) = edges else { return Ok(Vec::new()) };
     let blocked = blocked::find_blocked(&editor, &edges);

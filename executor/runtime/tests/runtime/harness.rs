@@ -3,8 +3,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use opscope_ir::{DType, Tensor, TensorType};
 use opscope_runtime::{
-    Builder, Environment, Input, InputId, Lifetime, Origin, Plan, PlanKind, Result, Role, Session,
-    ValueId, VariableId,
+    Builder, Environment, Graph, Input, InputId, Lifetime, Origin, Plan, PlanKind, Result, Role,
+    Session, ValueId, VariableId,
 };
 
 /// A graph under construction, with values for its inputs.
@@ -65,8 +65,37 @@ impl Model {
     }
 
     pub fn session(self, results: &[ValueId], threads: usize) -> Result<Session> {
-        let environment = Environment::new(threads, 1 << 30, Arc::default());
-        Session::new(&self.b.finish(results.to_vec()), self.values, environment)
+        Ok(self.start(results, Environment::new(threads, 1 << 30, Arc::default()))?.1)
+    }
+
+    pub fn start(self, results: &[ValueId], environment: Environment) -> Result<(Graph, Session)> {
+        let graph = self.b.finish(results.to_vec());
+        let session = Session::new(&graph, self.values, environment)?;
+        Ok((graph, session))
+    }
+
+    /// `while test(x) { x = next(x) }`, which gives the last `x`.
+    pub fn repeat(
+        &mut self,
+        start: ValueId,
+        test: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
+        next: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
+    ) -> Result<ValueId> {
+        let b = self.op("While");
+        let (own, carried) = (b.origin(), b.add_variable(b.ty(start), Lifetime::Local));
+        b.write(carried, start)?;
+        let (condition, body) = (b.add_block(), b.add_block());
+        let (outer, x) = (b.switch_to(condition), b.read(carried));
+        let predicate = test(self.op("Test"), x)?;
+        self.b.switch_to(body);
+        let b = self.op("Body");
+        let x = b.read(carried);
+        let x = next(b, x)?;
+        b.write(carried, x)?;
+        b.switch_to(outer);
+        b.set_origin(own);
+        b.add_loop(condition, predicate, body)?;
+        Ok(b.read(carried))
     }
 
     /// The second step of the as-written plan, and of the fused one.

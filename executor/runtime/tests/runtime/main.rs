@@ -1,5 +1,10 @@
+mod costs;
 mod elements;
+mod empty;
+mod fourier;
 mod harness;
+mod limits;
 mod plans;
 mod random_graphs;
 mod rewrites;
+mod text;

@@ -163,23 +163,3 @@ fn the_models_weights_are_counted_apart_from_their_packed_copies() -> Result<()>
     }
     Ok(())
 }
-
-#[test]
-fn transcendental_functions_are_counted_apart_however_they_are_fused() -> Result<()> {
-    let mut m = Model::new(1);
-    let (x, weights) = (m.argument(&[4, 16]), m.constant(&[16, 16]));
-    let y = m.op("MatMul").matmul(x, weights)?;
-    let y = m.op("Tanh").unary(Unary::Tanh, y)?;
-    let y = m.op("Abs").unary(Unary::Abs, y)?;
-    let b = m.op("Normalize");
-    let sums = b.reduce(Reducer::Sum, y, &[1])?;
-    let factors = b.unary(Unary::Rsqrt, sums)?;
-    let factors = b.reshape(factors, &[4, 1])?;
-    let y = b.binary(Binary::Multiply, y, factors)?;
-    for Outcome { plan, .. } in m.run(&[y])? {
-        let costs = plan.graph.costs();
-        let total: u64 = costs.values().flatten().map(|cost| cost.work.transcendentals).sum();
-        assert_eq!(total, 4 * 16 + 4);
-    }
-    Ok(())
-}
