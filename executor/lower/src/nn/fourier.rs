@@ -1,12 +1,8 @@
 //! Fourier transforms.
 
-use num_complex::Complex64;
-use opscope_ir::{DType, Tensor};
-use opscope_runtime::ops::{Padding, routine};
-use opscope_runtime::{Builder, Error, Result, Unary, ValueId, ensure};
-use rustfft::{FftDirection, FftPlanner};
-
-use super::arithmetic::conjugate;
+use opscope_ir::{DType, TensorType};
+use opscope_runtime::ops::{Fourier, Op, Padding};
+use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Transform {
@@ -32,55 +28,25 @@ pub(crate) fn fourier(
     let (last, kept) = (ty.rank() - 1, if length == 0 { 0 } else { length / 2 + 1 });
     let given = [outer, &[if kind == Transform::InverseReal { kept } else { length }]].concat();
     ensure!(ty.shape.ends_with(&given), "{ty} does not fit the lengths {lengths:?}");
-    let (operand, mut outer) = (b.convert(operand, complex)?, last - outer.len()..last);
-    let (forward, inverse) = (FftDirection::Forward, FftDirection::Inverse);
-    match kind {
-        Transform::Forward => {
-            outer.chain([last]).try_fold(operand, |x, axis| transform(b, x, axis, forward))
-        }
-        Transform::Inverse => {
-            outer.chain([last]).try_fold(operand, |x, axis| transform(b, x, axis, inverse))
-        }
-        Transform::Real => {
-            let spectrum = transform(b, operand, last, forward)?;
-            let half = b.narrow(spectrum, last, 0, kept)?;
-            outer.try_fold(half, |x, axis| transform(b, x, axis, forward))
-        }
-        Transform::InverseReal => {
-            let half = outer.try_fold(operand, |x, axis| transform(b, x, axis, inverse))?;
-            let mirrored = b.narrow(half, last, 1, length - kept)?;
-            let mirrored = b.reverse(mirrored, &[last])?;
-            let mirrored = conjugate(b, mirrored)?;
-            let spectrum = b.concatenate(&[half, mirrored], last)?;
-            let signal = transform(b, spectrum, last, inverse)?;
-            b.unary(Unary::Real, signal)
-        }
+    let is_real = matches!(kind, Transform::Real | Transform::InverseReal);
+    let is_inverse = matches!(kind, Transform::Inverse | Transform::InverseReal);
+    let dtype_if = |is_real| if is_real { complex.real() } else { complex };
+    if length == 0 {
+        let result = TensorType::new(dtype_if(kind == Transform::InverseReal), ty.shape);
+        return Ok(b.splat(result, 0));
     }
-}
-
-/// Transforms each line along one axis. The inverse divides by the length.
-fn transform(
-    b: &mut Builder,
-    operand: ValueId,
-    axis: usize,
-    direction: FftDirection,
-) -> Result<ValueId> {
-    let last = b.rank(operand) - 1;
-    let lines = b.move_axis(operand, axis, last)?;
-    let ty = b.ty(lines);
-    if ty.count() == 0 {
-        return Ok(operand);
+    let mut x = b.convert(operand, dtype_if(kind == Transform::Real))?;
+    let along_last = Op::Fourier(Fourier { length, is_real, is_inverse });
+    // The other axes are transformed on the complex side.
+    if !is_inverse {
+        x = b.compute(along_last.clone(), &[x])?;
     }
-    let length = ty.shape[last];
-    let scale = if direction == FftDirection::Inverse { 1.0 / length as f64 } else { 1.0 };
-    let run = routine(move |inputs| {
-        let mut numbers: Vec<Complex64> =
-            inputs[0].scalars().map(|x| x.to_complex() * scale).collect();
-        FftPlanner::new().plan_fft(length, direction).process(&mut numbers);
-        Ok(vec![Tensor::from_scalars(inputs[0].ty().clone(), numbers)])
-    });
-    let transformed = b.routine(run, &[lines], vec![ty.into()])[0];
-    b.move_axis(transformed, last, axis)
+    for (axis, &length) in (last - outer.len()..).zip(outer).filter(|(_, length)| **length > 1) {
+        let lines = b.move_axis(x, axis, last)?;
+        x = b.compute(Op::Fourier(Fourier { length, is_real: false, is_inverse }), &[lines])?;
+        x = b.move_axis(x, last, axis)?;
+    }
+    if is_inverse { b.compute(along_last, &[x]) } else { Ok(x) }
 }
 
 /// The input is cut, or padded with zeros, to fit the lengths.
