@@ -27,6 +27,14 @@ def fill(example: Any, name: str) -> None:
     example.features.feature[name].bytes_list.value.append(b"value")
 
 
+def prediction(strings: list[bytes]) -> bytes:
+    log = PredictionLog()
+    log.predict_log.request.model_spec.name = "model"
+    log.predict_log.request.inputs["inputs"].CopyFrom(tf.make_tensor_proto(strings))
+    serialized: bytes = log.SerializeToString()
+    return serialized
+
+
 def warm_up() -> list[bytes]:
     predict, classify, regress = (PredictionLog() for _ in range(3))
     predict.predict_log.request.model_spec.name = "model"
@@ -46,6 +54,8 @@ def main() -> None:
         name = f"words.tfrecord.{compression.lower()}".rstrip(".")
         write_records(folder / name, [b"one", b"two", b"three"], compression)
     write_records(folder / "warm_up", warm_up())
+    batches = ([b"a"], [b"b", b"c"], [b"d", b"e"])
+    write_records(folder / "warm_up_two_sizes", [prediction(batch) for batch in batches])
     sequence = tf.train.SequenceExample()
     sequence.feature_lists.feature_list["tokens"].feature.add().bytes_list.value.append(b"sequence")
     write_records(folder / "sequences.tfrecord", [sequence.SerializeToString()])

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod error;
+mod listed;
 mod suite;
 mod synthetic;
 mod usage;
@@ -9,6 +10,7 @@ pub mod zoo;
 
 pub use arrays::{Inputs, Request, holds_results, read_inputs, write_npz};
 pub use error::{Error, Result};
+pub use listed::listed_numbers;
 pub use suite::{Case, read_suite};
 pub use synthetic::synthesise;
 pub use usage::{Usage, usages};

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::measure::{PlanVariant, Variant, milliseconds};
 use crate::runtime::Deployed;
-use crate::workload::{Workload, finiteness};
+use crate::workload::{Workload, finiteness, refuse_stand_ins};
 use crate::{Budget, Error, Model, Result, Settings};
 
 /// What the last step of a run gave.
@@ -21,6 +21,8 @@ use crate::{Budget, Error, Model, Result, Settings};
 pub struct Outcome {
     results: Vec<Tensor>,
     names: Vec<ResultName>,
+    /// Why they may not be written.
+    refusal: Option<Error>,
     pub notes: Vec<Note>,
 }
 
@@ -40,7 +42,10 @@ impl Outcome {
     }
 
     /// Writes the results as `out0`, `out1`, ...
+    ///
+    /// Refuses results that are not the model's own, unless [`Settings::allow_synthetic`] was set.
     pub fn write_npz(&self, file: impl Write + Seek) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
         opscope_datasets::write_npz(file, self.named()).map_err(Error::invalid)
     }
 
@@ -91,9 +96,10 @@ impl Model {
             Ok::<_, Error>(workload.session.results(&plan)?)
         };
         let results = run().map_err(|error| error.in_file(&self.name))?;
+        let refusal = refuse_stand_ins(&workload.graph, &workload.stand_ins, settings).err();
         let notes =
             workload.notes.into_iter().chain(finiteness(&workload.graph, &results)).collect();
-        Ok(Outcome { results, names: workload.graph.result_names, notes })
+        Ok(Outcome { results, names: workload.graph.result_names, refusal, notes })
     }
 
     /// Measures latency: of a plan, or of the user's runtime if the settings name one. `progress`

@@ -9,7 +9,10 @@ use opscope_reports::{Ceilings, Host};
 use opscope_runtime::{
     Builder, Environment, Input, PlanKind, Result, Role, Session, Unary, ValueId,
 };
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{
+    CpuRefreshKind, MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind,
+    System,
+};
 
 pub(crate) fn processors() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -19,15 +22,33 @@ fn memory() -> RefreshKind {
     RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram())
 }
 
+/// Runs `read` on what the system says of this process.
+fn own_process<T>(read: impl FnOnce(&Process) -> Option<T>) -> Option<T> {
+    let (mut system, id) = (System::new(), sysinfo::get_current_pid().ok()?);
+    let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, memory);
+    read(system.process(id)?)
+}
+
+/// The least of what the machine, a container, and the process's own cgroup and its parents allow.
 pub(crate) fn available_memory() -> u64 {
     let system = System::new_with_specifics(memory());
-    let allowed = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    let cgroups = system.cgroup_limits().into_iter().chain(own_process(Process::cgroup_limits));
+    let allowed = cgroups.map(|limits| limits.total_memory.saturating_sub(limits.rss));
     // A system that does not say is left to refuse allocations itself.
-    Some(system.available_memory())
-        .filter(|&bytes| bytes > 0)
-        .map_or(allowed, |bytes| bytes.min(allowed))
+    let free = Some(system.available_memory()).filter(|&bytes| bytes > 0);
+    allowed.chain(free).min().unwrap_or(u64::MAX)
+}
+
+/// The bytes that this process holds. On Linux that leaves out the pages of mapped files, which the
+/// system can take back.
+pub fn memory_in_use() -> Option<u64> {
+    if !cfg!(target_os = "linux") {
+        return own_process(|process| Some(process.memory()));
+    }
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
+    Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
 pub(crate) fn describe() -> Host {
@@ -46,7 +67,8 @@ pub(crate) fn describe() -> Host {
 pub(crate) fn ceilings(threads: usize, max_memory: usize) -> Result<Ceilings> {
     const SIDE: usize = 256;
     const STREAMED: usize = 32 << 20;
-    let environment = || Environment::new(threads, max_memory, Arc::default());
+    let room = max_memory.saturating_sub(memory_in_use().unwrap_or(0) as usize);
+    let environment = || Environment::new(threads, room, Arc::default());
     let rows = 240 * threads;
     let product = best_seconds(environment(), &[rows, SIDE], 50, |b, input| {
         // Whole numbers take the plain product, which does every multiplication that is counted.

@@ -36,6 +36,7 @@ pub use batch::{BatchSettings, batch, merge};
 pub use bench::{Latency, Outcome};
 pub use diff::{Gate, diff, require_runtime};
 pub use error::{Error, ErrorKind, Result};
+pub use host::memory_in_use;
 pub use lowering::Lowered;
 pub use model::Model;
 pub use opscope_import::Options as Reading;

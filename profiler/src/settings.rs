@@ -20,7 +20,8 @@ pub struct Settings {
     pub entry: Option<String>,
     /// Nodes to compute in place of the entry's results.
     pub fetches: Vec<String>,
-    /// Files of input tensors. `NAME=FILE` gives the one array of a file to the input `NAME`.
+    /// Files of input tensors. `NAME=FILE` gives the one array of a file to the input `NAME`,
+    /// and `NAME=0.6,0.7` gives it these numbers.
     pub inputs: Vec<PathBuf>,
     pub shapes: BTreeMap<String, Vec<usize>>,
     /// Shapes with names among their sizes, such as `["batch", "128"]`.
@@ -39,6 +40,8 @@ pub struct Settings {
     pub max_memory: Option<u64>,
     /// Puts synthetic results in the place of unsupported ops.
     pub skip_unsupported: bool,
+    /// Lets results be written that depend on weights which the file leaves out, or on a skipped op.
+    pub allow_synthetic: bool,
     /// The runtime that findings are compared with. By default it follows from the dialect.
     pub baseline: Option<Baseline>,
     /// The user's own runtime, to measure beside opscope's plans.
@@ -63,7 +66,8 @@ impl Settings {
         self.runtime.is_some() || self.trace.is_some()
     }
 
-    pub(crate) fn memory_limit(&self) -> usize {
+    /// [`Settings::max_memory`], or else what is available now.
+    pub fn memory_limit(&self) -> usize {
         self.max_memory.unwrap_or_else(host::available_memory).try_into().unwrap_or(usize::MAX)
     }
 

@@ -26,6 +26,8 @@ pub struct Case {
     pub path: PathBuf,
     /// Each file, with the input that it is for if it holds a bare array.
     pub inputs: Vec<(Option<String>, PathBuf)>,
+    /// Inputs that are given as numbers, each as `NAME=0.6,0.7`.
+    pub values: Vec<String>,
     pub shapes: BTreeMap<String, String>,
     /// The sizes of named dimensions.
     pub dims: BTreeMap<String, u64>,
@@ -123,12 +125,16 @@ fn case(options: &Options, sweep: BTreeMap<String, u64>, base: &Path) -> Result<
     let written = options.path.as_ref().ok_or_else(|| Error::Invalid("it has no path".into()))?;
     let model = options.name.as_ref().unwrap_or(written).clone();
     let values: Vec<_> = sweep.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    let input = |text: &String| {
-        let text = fill(text);
-        match text.split_once('=').filter(|_| !base.join(&text).exists()) {
-            Some((name, file)) => (Some(name.to_owned()), base.join(file)),
-            None => (None, base.join(text)),
-        }
+    let is_listed = |text: &String| {
+        let numbers = text.rsplit_once('=').map(|(_, numbers)| numbers);
+        numbers
+            .is_some_and(|text| crate::listed_numbers(text).is_some() && !base.join(text).exists())
+    };
+    let (listed, files): (Vec<_>, Vec<_>) =
+        options.inputs.iter().flatten().map(|text| fill(text)).partition(is_listed);
+    let input = |text: String| match text.split_once('=').filter(|_| !base.join(&text).exists()) {
+        Some((name, file)) => (Some(name.to_owned()), base.join(file)),
+        None => (None, base.join(text)),
     };
     let shapes: BTreeMap<_, _> =
         options.shape.iter().flatten().map(|(name, shape)| (name.clone(), fill(shape))).collect();
@@ -152,7 +158,8 @@ fn case(options: &Options, sweep: BTreeMap<String, u64>, base: &Path) -> Result<
         } else {
             base.join(fill(written))
         },
-        inputs: options.inputs.iter().flatten().map(input).collect(),
+        inputs: files.into_iter().map(input).collect(),
+        values: listed,
         shapes,
         dims,
         threads: match options.threads {
@@ -175,7 +182,7 @@ mod tests {
             name = 'net'
             path = 'net.mlir'
             threads = [1, 4]
-            inputs = ['ids=ids-{batch}.npy']
+            inputs = ['ids=ids-{batch}.npy', 'limits=0.5,{batch}']
             shape.image = '{batch}x8'
             sweep.batch = [1, 16]
             [[model]]
@@ -192,6 +199,7 @@ mod tests {
         ];
         assert_eq!(names, expected);
         assert_eq!((&*cases[2].shapes["image"], cases[2].options.seed), ("16x8", Some(7)));
+        assert_eq!(cases[2].values, ["limits=0.5,16"]);
         assert_eq!(cases[2].inputs, [(Some("ids".into()), "suites/ids-16.npy".into())]);
         assert_eq!(
             [&cases[0].path, &cases[4].path],

@@ -106,6 +106,7 @@ fn tensor_or_tuple(lowerer: &mut Lowerer, names: Vec<Name>, declared: &Type) -> 
 
 fn resource(lowerer: &mut Lowerer, names: Vec<Name>, declared: &Type) -> Result<Value> {
     let is_given = names.iter().any(|name| lowerer.options.given.contains_key(&**name));
+    lowerer.resources.arguments.extend(names.first().cloned());
     let handle =
         lowerer.resource(Resource { names, declared: held_type(declared), ..Resource::default() });
     // A value that is given must find its input, even if no op uses the variable.

@@ -100,7 +100,8 @@ pub fn lower(module: &Arc<Module>, options: &Options) -> Result<Lowered> {
     lowerer.check_limit()?;
     check_names(&lowerer)?;
 
-    let Lowerer { b, dimensions, notices, mut failures, calls, .. } = lowerer;
+    let stand_ins = lowerer.stand_ins();
+    let Lowerer { b, declared, dimensions, notices, mut failures, calls, .. } = lowerer;
     let request = dimensions.request();
     failures
         .splice(..0, request.map(|error| Failure { op: None, cause: error.to_string(), error }));
@@ -114,6 +115,8 @@ pub fn lower(module: &Arc<Module>, options: &Options) -> Result<Lowered> {
         dimensions: dimensions.all(),
         unbound: dimensions.unbound(),
         copies: calls.copies(),
+        declared,
+        stand_ins,
     })
 }
 
@@ -123,7 +126,7 @@ fn check_names(lowerer: &Lowerer) -> Result<()> {
     let of_inputs = inputs.flat_map(|input| input.aliases.iter().chain([&input.name]));
     // A variable becomes an input when it is used, which an op that fails may not get to.
     let unused = lowerer.resources.names().filter(|_| !lowerer.failures.is_empty());
-    let names = lowerer.input_names.iter().chain(of_inputs).chain(unused);
+    let names = lowerer.declared.keys().chain(of_inputs).chain(unused);
     let names: indexmap::IndexSet<&str> = names.map(|name| &**name).collect();
     for name in lowerer.options.input_names() {
         ensure!(

@@ -36,7 +36,7 @@ impl<'m> Lowerer<'m> {
 
     fn input_type(&mut self, names: &[Name], declared: &Type, role: Role) -> Result<TensorType> {
         let name = &names[0];
-        self.input_names.extend(names.iter().cloned());
+        self.declared.extend(names.iter().map(|name| (name.clone(), declared.clone())));
         let given =
             only_value(names, &self.options.given, "--inputs").or_else(|e| self.give_up(e))?;
         let dtype = match (declared.dtype(), declared.element(), given) {

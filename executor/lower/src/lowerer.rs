@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use opscope_ir::{self as ir, DType, Module, Name, OpId, TensorType, Type};
 use opscope_runtime::ops::{Op, View};
 use opscope_runtime::{
@@ -53,7 +53,7 @@ pub(crate) struct Lowerer<'m> {
     pub failures: Vec<Failure>,
     pub dimensions: Dimensions<'m>,
     /// Every name of the inputs met so far, also of those that have failed.
-    pub input_names: IndexSet<Name>,
+    pub declared: IndexMap<Name, Type>,
     pub calls: Calls,
     /// The input for each elided constant, which all calls of its function share.
     pub elided: FxHashMap<(*const Module, OpId), InputId>,
@@ -81,7 +81,7 @@ impl<'m> Lowerer<'m> {
             notices: IndexSet::new(),
             failures: Vec::new(),
             dimensions: Dimensions::new(options),
-            input_names: IndexSet::new(),
+            declared: IndexMap::new(),
             calls: Calls::default(),
             limit,
             elided: FxHashMap::default(),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cranelift_entity::SecondaryMap;
-use opscope_ir::{Name, TensorType};
-use opscope_runtime::{Error, Graph, OriginId, Result, ensure};
+use indexmap::IndexMap;
+use opscope_ir::{Name, TensorType, Type};
+use opscope_runtime::{Error, Graph, InputId, OriginId, Result, ensure};
 use wildmatch::WildMatch;
 
 use crate::entry::suggestion;
@@ -113,6 +114,11 @@ pub struct Lowered {
     pub unbound: Vec<Name>,
     /// How many ops each origin stands for: 1, unless [`Options::only_counts`] is set.
     pub copies: SecondaryMap<OriginId, u64>,
+    /// What the file says of each input's type, by each of its names.
+    pub declared: IndexMap<Name, Type>,
+    /// The inputs that stand for a part of the model: weights that its files leave out, and the results
+    /// of skipped ops.
+    pub stand_ins: Vec<InputId>,
 }
 
 #[derive(Clone, Debug)]

@@ -2,8 +2,10 @@
 
 use opscope_ir::{Name, Tensor, Type};
 use opscope_runtime::ops::Op;
-use opscope_runtime::{Error, Graph, Lifetime, Result, Role, ValueId, ValueType, VariableId};
-use rustc_hash::FxHashMap;
+use opscope_runtime::{
+    Error, Graph, InputId, Lifetime, Result, Role, ValueId, ValueType, VariableId,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::control::hold_as;
 use crate::lowerer::Lowerer;
@@ -27,6 +29,8 @@ pub(crate) struct Resource {
 pub(crate) struct Resources {
     all: Vec<Resource>,
     by_name: FxHashMap<Name, usize>,
+    /// The own names of those that arrive as arguments of the entry.
+    pub arguments: FxHashSet<Name>,
 }
 
 impl Resources {
@@ -52,6 +56,22 @@ impl Lowerer<'_> {
             state.all.push(resource);
             state.all.len() - 1
         }))
+    }
+
+    /// See [`crate::Lowered::stand_ins`].
+    pub fn stand_ins(&self) -> Vec<InputId> {
+        let (graph, Resources { all, arguments, .. }) = (self.b.graph(), &self.resources);
+        let own =
+            all.iter().filter(|own| own.names.first().is_none_or(|name| !arguments.contains(name)));
+        let weights = own.filter_map(|own| match graph.variables[own.variable?].lifetime {
+            Lifetime::Persistent(input) => {
+                input.filter(|&input| graph.inputs[input].stored.is_none())
+            }
+            Lifetime::Local => None,
+        });
+        let is_left_out =
+            |&id: &InputId| matches!(graph.inputs[id].role, Role::Elided | Role::Substitute);
+        weights.chain(graph.inputs.keys().filter(is_left_out)).collect()
     }
 
     pub fn resource_of(&mut self, handle: &Value) -> Result<&mut Resource> {

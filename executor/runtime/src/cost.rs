@@ -116,10 +116,17 @@ fn sum(first: Option<Cost>, second: Option<Cost>) -> Option<Cost> {
 }
 
 impl Plan {
-    pub(crate) fn is_counted_without_running(&self) -> bool {
-        self.graph.walk(Graph::MAIN).all(|id| match &self.graph[id].op {
-            Op::Routine(routine) => routine.work().is_some(),
-            op => op.blocks().is_empty(),
+    /// `metered` has the cost of all calls of routines that do not know their work.
+    pub(crate) fn total_costs(
+        &self,
+        step_calls: &[u64],
+        metered: &FxHashMap<NodeId, Option<Cost>>,
+    ) -> Costs {
+        let (graph, calls) = (&self.graph, self.block_calls(step_calls));
+        graph.summed(|block, id| match (calls[block], graph.cost(&graph[id])) {
+            (0, _) => Some(Cost::default()),
+            (calls, Some(cost)) => Some(cost.times(calls)),
+            (_, None) => *metered.get(&id)?,
         })
     }
 }
@@ -158,11 +165,6 @@ impl Machine {
             Ok(())
         });
         meter.replace(outer);
-        let (graph, calls) = (&plan.graph, outcome.map(|()| plan.block_calls(&calls))?);
-        Ok(graph.summed(|block, id| match (calls[block], graph.cost(&graph[id])) {
-            (0, _) => Some(Cost::default()),
-            (calls, Some(cost)) => Some(cost.times(calls)),
-            (_, None) => *metered.get(&id)?,
-        }))
+        outcome.map(|()| plan.total_costs(&calls, &metered))
     }
 }

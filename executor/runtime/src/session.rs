@@ -126,11 +126,13 @@ impl Session {
         self.watch = Watch::new(graph, synthetic, patience);
     }
 
-    /// What each source op costs in one whole run, with all of its calls. If that depends on data, the
-    /// plan is run once from the initial state.
-    pub fn costs(&mut self, plan: &Plan) -> Result<Costs> {
-        if plan.is_counted_without_running() {
-            return Ok(plan.graph.costs());
+    /// What each source op costs in one whole run, given how often each step ran. If the work of a step
+    /// depends on data, the plan is run once more to count it.
+    pub fn costs(&mut self, plan: &Plan, step_calls: &[u64]) -> Result<Costs> {
+        let is_unknown =
+            |code: &Code| matches!(code, Code::Routine { routine, .. } if routine.work().is_none());
+        if !plan.code.iter().any(is_unknown) {
+            return Ok(plan.total_costs(step_calls, &Default::default()));
         }
         self.reset(plan)?;
         self.machine.run_counting(plan, &self.environment)

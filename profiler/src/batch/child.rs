@@ -6,18 +6,16 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use opscope_reports::{JobStatus, bytes};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use opscope_reports::JobStatus;
 use wait_timeout::ChildExt;
 
 use super::BatchSettings;
 use super::task::Task;
-use crate::{Error, ErrorKind, Result, host};
+use crate::{Error, ErrorKind, Result};
 
 const POLL: Duration = Duration::from_millis(200);
-/// The process keeps its limits itself, and says why it stops. It is killed only this far past them.
+/// The process keeps its limits itself, and says why it stops. It is killed only this far past its time.
 const SPARE_TIME: Duration = Duration::from_secs(5);
-const SPARE_MEMORY: u64 = 512 << 20;
 const LONGEST_MESSAGE: u64 = 4096;
 
 /// Profiles into `folder`. What goes wrong with the model is the job's status, and no error.
@@ -26,7 +24,6 @@ pub(super) fn run(
     folder: &Path,
     settings: &BatchSettings,
 ) -> Result<(JobStatus, Option<String>)> {
-    let max_memory = task.max_memory.unwrap_or_else(host::available_memory);
     let attempt = || {
         // A file cannot fill up and block the process, as a pipe can.
         let mut log = tempfile::tempfile()?;
@@ -41,7 +38,7 @@ pub(super) fn run(
             .stdout(Stdio::null())
             .stderr(log.try_clone()?)
             .spawn()?;
-        let ending = supervise(&mut child, task.timeout, max_memory, settings)?;
+        let ending = supervise(&mut child, task.timeout, settings)?;
         let mut said = Vec::new();
         log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LONGEST_MESSAGE)))?;
         log.read_to_end(&mut said)?;
@@ -70,22 +67,14 @@ pub(super) fn run(
 fn supervise(
     child: &mut Child,
     timeout: Duration,
-    max_memory: u64,
     settings: &BatchSettings,
 ) -> std::io::Result<std::result::Result<ExitStatus, String>> {
-    let (start, id, mut system) = (Instant::now(), Pid::from_u32(child.id()), System::new());
+    let start = Instant::now();
     let reason = loop {
         if let Some(exit) = child.wait_timeout(POLL)? {
             return Ok(Ok(exit));
         }
-        let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, memory);
-        if system
-            .process(id)
-            .is_some_and(|found| found.memory() > max_memory.saturating_add(SPARE_MEMORY))
-        {
-            break format!("it passed the memory limit of {} (--max-memory)", bytes(max_memory));
-        } else if start.elapsed() > timeout.saturating_add(SPARE_TIME) {
+        if start.elapsed() > timeout.saturating_add(SPARE_TIME) {
             break format!("it passed the time limit of {} s (--timeout)", timeout.as_secs_f64());
         } else if settings.stop.load(Ordering::Relaxed) {
             break "it was stopped".into();

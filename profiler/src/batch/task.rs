@@ -48,6 +48,7 @@ impl Task {
         for (name, values) in lists {
             values.iter().flatten().for_each(|value| flag(name, value));
         }
+        case.values.iter().for_each(|values| flag("inputs", values));
         case.shapes.iter().for_each(|(name, shape)| flag("shape", &format!("{name}={shape}")));
         case.dims.iter().for_each(|(name, size)| flag("dim", &format!("{name}={size}")));
         let runtime =

@@ -2,10 +2,13 @@
 
 use opscope_ir::{DType, Tensor};
 use opscope_reports::Note;
-use opscope_runtime::{Graph, Plan};
+use opscope_runtime::{Graph, Plan, RewriteKind};
 
 use crate::Result;
 use crate::workload::{Workload, finiteness};
+
+/// The tolerance where values are rounded to about eight bits.
+const NARROW: f64 = 5e-2;
 
 /// The caveats that follow from the results of each plan, on the same inputs and the same state.
 pub(super) fn notes(
@@ -14,7 +17,10 @@ pub(super) fn notes(
     [written, fused]: [&[Tensor]; 2],
 ) -> Result<Vec<Note>> {
     let mut notes: Vec<_> = finiteness(&workload.graph, written).into_iter().collect();
-    let tolerance = tolerance(&workload.graph);
+    // A sum that is exact in integers can round to the other side of a step than it did in floats.
+    let is_integer =
+        plans[1].rewrites.iter().any(|rewrite| rewrite.kind == RewriteKind::IntegerKernel);
+    let tolerance = if is_integer { NARROW } else { tolerance(&workload.graph) };
     if let Some(index) =
         written.iter().zip(fused).position(|(first, second)| !agree(first, second, tolerance))
     {
@@ -28,7 +34,7 @@ pub(super) fn notes(
 /// Fusing changes the order of sums and where rounding happens, which narrow floats feel more.
 fn tolerance(graph: &Graph) -> f64 {
     let is_narrow = |dtype: DType| dtype.is_float() && dtype.bits() < 32;
-    if graph.values.keys().any(|value| is_narrow(graph.ty(value).dtype)) { 5e-2 } else { 1e-3 }
+    if graph.values.keys().any(|value| is_narrow(graph.ty(value).dtype)) { NARROW } else { 1e-3 }
 }
 
 /// A runtime has kernels of its own, and may round the inputs of 8-bit products too.

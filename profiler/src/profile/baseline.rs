@@ -108,6 +108,7 @@ fn simplification(kind: RewriteKind) -> Option<[bool; 3]> {
         Softmax | LayerNorm | RmsNorm | Reduction | ElementwiseChain => return None,
         BatchNormActivation | BatchNormGradient | OptimizerUpdate => return None,
         SeparableConvolution => return None,
+        IntegerKernel => [false; 3],
     })
 }
 

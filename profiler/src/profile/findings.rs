@@ -17,6 +17,8 @@ pub(super) struct Evidence<'a> {
     pub graph: &'a Graph,
     /// As written, then fused.
     pub plans: [&'a Plan; 2],
+    /// Of one whole run of each plan.
+    pub costs: &'a [Costs; 2],
     pub table: &'a OpTable,
     /// With its steps, and the times of its ops.
     pub run: &'a Run,
@@ -26,7 +28,6 @@ impl Evidence<'_> {
     /// `is_converted` says that the model is what the TFLite converter made.
     pub fn findings(&self, is_converted: bool) -> Result<Vec<Finding>> {
         let (roles, kernels) = (Roles::new(self.graph), self.runtime_kernels());
-        let costs = self.plans.map(|plan| plan.graph.costs());
         let groups: Vec<_> = self.grouped(false).collect();
         let members = |(_, rewrites): &(_, Vec<&Rewrite>)| {
             let ids: Vec<_> = rewrites.iter().flat_map(|r| self.ops(r)).map(|op| op.id).collect();
@@ -48,7 +49,7 @@ impl Evidence<'_> {
                 rewrites.iter().flat_map(|rewrite| rewrite.origins.clone()).collect();
             let saved_ms = saving.before_ms - saving.after_ms;
             let [traffic_before, traffic_after] =
-                costs.each_ref().map(|costs| self.traffic(costs, &origins));
+                self.costs.each_ref().map(|costs| Self::traffic(costs, &origins));
             let judgements: Vec<_> = rewrites.iter().map(judged).collect();
             let (in_baseline, baseline_ms) = self.baseline_share(&judgements, saved_ms);
             Finding {
@@ -173,15 +174,10 @@ impl Evidence<'_> {
     }
 
     /// The bytes that these ops read and write in one run.
-    fn traffic(&self, costs: &Costs, origins: &[OriginId]) -> Option<u64> {
+    fn traffic(costs: &Costs, origins: &[OriginId]) -> Option<u64> {
         origins.iter().try_fold(0u64, |sum, &origin| {
-            let (cost, calls) = (
-                costs[origin]?,
-                self.table.ids[origin].map_or(0, |id| self.run.ops[id as usize].calls),
-            );
-            Some(sum.saturating_add(
-                cost.bytes_read.saturating_add(cost.bytes_written).saturating_mul(calls),
-            ))
+            let cost = costs[origin]?;
+            Some(sum.saturating_add(cost.bytes_read).saturating_add(cost.bytes_written))
         })
     }
 

@@ -3,30 +3,27 @@
 use std::collections::BTreeMap;
 
 use opscope_reports::{Ceilings, Run};
-
-use super::ops::OpTable;
-use crate::measure::PlanVariant;
+use opscope_runtime::{Costs, Plan};
 
 /// The FLOPs and bytes of the fused steps that each op leads.
 #[derive(Default)]
 pub(crate) struct FusedWork(BTreeMap<u32, [u64; 2]>);
 
 impl FusedWork {
-    pub(super) fn of(run: &Run, table: &OpTable, fused: &PlanVariant) -> FusedWork {
+    pub(super) fn of(run: &Run, fused: &Plan, costs: &Costs) -> FusedWork {
         let steps = run.steps.iter().filter(|step| step.variant == opscope_reports::variant::FUSED);
-        let origins = fused.plan.steps.iter().map(|step| step.origin);
+        let origins = fused.steps.iter().map(|step| step.origin);
         let leaders: BTreeMap<_, _> = origins
             .zip(steps)
             .filter_map(|(origin, step)| Some((origin, run.leader(&step.ops)?)))
             .collect();
-        let (costs, mut work) = (fused.plan.graph.costs(), FusedWork::default());
+        let mut work = FusedWork::default();
         for (origin, leader) in leaders {
-            let calls = table.ids[origin].map_or(0, |id| run.ops[id as usize].calls);
             // Work that is unknown raises no lower bound.
             let cost = costs[origin].unwrap_or_default();
             let amounts = [cost.work.flops, cost.bytes_read.saturating_add(cost.bytes_written)];
             for (sum, each) in work.0.entry(leader).or_default().iter_mut().zip(amounts) {
-                *sum = sum.saturating_add(each.saturating_mul(calls));
+                *sum = sum.saturating_add(each);
             }
         }
         work

@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use opscope_lower::Dialect;
 use opscope_reports::{self as reports, Baseline, Note, Port, Run, Sorted, Summary};
-use opscope_runtime::{Plan, PlanKind, Role};
+use opscope_runtime::{Costs, Plan, PlanKind, Role};
 
 use self::deployed::UsersRuntime;
 use self::findings::Evidence;
@@ -91,7 +91,11 @@ impl Model {
         run.samples = samples;
 
         let workload = &mut *workload.borrow_mut();
+        let mut costs = <[Costs; 2]>::default();
         if let Some([written, fused]) = &plans {
+            for (costs, own) in costs.iter_mut().zip([written, fused]) {
+                *costs = workload.session.costs(&own.plan, &own.calls)?;
+            }
             let both = [&written.plan, &fused.plan];
             run.summary.notes = agreement::notes(workload, both, [&results[0], &results[1]])?;
         }
@@ -99,7 +103,7 @@ impl Model {
         run.summary.notes.extend(reliability(&run, unreconciled));
 
         let graph = &workload.graph;
-        let mut table = OpTable::new(graph, plans.as_ref().map(|[written, _]| written));
+        let mut table = OpTable::new(graph, plans.as_ref().map(|[written, _]| written), &costs[0]);
         tfrt::state_producers(graph, &mut table);
         run.ops = std::mem::take(&mut table.ops);
         for own in plans.iter_mut().flatten() {
@@ -117,13 +121,18 @@ impl Model {
         run.estimate()?;
         let Some([written, fused]) = &plans else { return Ok((run, FusedWork::default())) };
 
-        let evidence =
-            Evidence { graph, plans: [&written.plan, &fused.plan], table: &table, run: &run };
+        let evidence = Evidence {
+            graph,
+            plans: [&written.plan, &fused.plan],
+            costs: &costs,
+            table: &table,
+            run: &run,
+        };
         (run.findings, run.blocked) =
             (evidence.findings(self.dialect().0 == Dialect::LiteRt)?, evidence.blocked());
         run.batches = tfrt::batches(graph, &table, &run.ops);
         add_memory(&mut run, &table, &written.plan, &fused.plan);
-        let work = FusedWork::of(&run, &table, fused);
+        let work = FusedWork::of(&run, &fused.plan, &costs[1]);
         Ok((run, work))
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
 use opscope_reports::{LiveMemory, Op, PeakTensor, Step};
-use opscope_runtime::{Cost, Graph, OriginId, Plan};
+use opscope_runtime::{Cost, Costs, Graph, OriginId, Plan};
 
 use super::provenance::describe;
 use crate::measure::{PlanVariant, TimedStep};
@@ -22,14 +22,12 @@ pub(super) struct OpTable {
 
 impl OpTable {
     /// `graph` is as lowered. Without an as-written plan that has run, every op counts as skipped.
-    pub fn new(graph: &Graph, written: Option<&PlanVariant>) -> OpTable {
+    /// `measured` has that plan's costs in one whole run.
+    pub fn new(graph: &Graph, written: Option<&PlanVariant>, measured: &Costs) -> OpTable {
         let mut table = OpTable::default();
         let steps = written.map_or(&[][..], |written| &written.plan.steps);
         steps.iter().enumerate().for_each(|(index, step)| table.steps_of[step.origin].push(index));
-        let costs = match written {
-            Some(written) => written.plan.graph.costs(),
-            None => graph.costs_as_written().unwrap_or_default(),
-        };
+        let counted = written.is_none().then(|| graph.costs_as_written().unwrap_or_default());
         let measured_calls = written.map(|written| written.plan.block_calls(&written.calls));
         let static_calls = graph.static_calls();
         let start_ms = |step: &usize| written?.starts_ms[*step];
@@ -56,7 +54,9 @@ impl OpTable {
             row.skipped |= written.is_none();
             row.slow_path = own.iter().any(|&step| steps[step].slow);
             row.start_ms = own.iter().filter_map(start_ms).reduce(f64::min);
-            set_cost(&mut row, calls.and(costs[id]));
+            let cost =
+                counted.as_ref().map_or(measured[id], |costs| Some(costs[id]?.times(calls?)));
+            set_cost(&mut row, cost);
             table.ids[id] = Some(table.push(row));
         }
         table
@@ -136,13 +136,13 @@ fn conversion(needed_by: &Op, plan: &Plan, step: usize, calls: u64) -> Op {
         tfrt_cost: None,
         ..needed_by.clone()
     };
-    set_cost(&mut row, Some(Cost { bytes_read: bytes, bytes_written: bytes, ..Cost::default() }));
+    let each = Cost { bytes_read: bytes, bytes_written: bytes, ..Cost::default() };
+    set_cost(&mut row, Some(each.times(calls)));
     row
 }
 
-fn set_cost(row: &mut Op, each_call: Option<Cost>) {
-    let calls = row.calls;
-    let total = |part: fn(Cost) -> u64| each_call.map(|cost| part(cost).saturating_mul(calls));
+fn set_cost(row: &mut Op, all_calls: Option<Cost>) {
+    let total = |part: fn(Cost) -> u64| all_calls.map(part);
     (row.macs, row.flops) = (total(|cost| cost.work.macs), total(|cost| cost.work.flops));
     row.transcendentals = total(|cost| cost.work.transcendentals);
     (row.bytes_read, row.bytes_written) =

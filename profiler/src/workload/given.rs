@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use bytes::Bytes;
-use opscope_datasets::{Inputs, Request, read_inputs};
-use opscope_ir::{DType, Kind, Tensor, TensorType};
+use opscope_datasets::{Inputs, Request, listed_numbers, read_inputs};
+use opscope_ir::{DType, Kind, Scalar, Tensor, TensorType, Type};
+use opscope_lower::Lowered;
 use opscope_runtime::{Environment, Graph, Input, InputId, Role};
 
+use super::requests::of_one_shape;
 use crate::{Error, Result, Settings};
 
 /// What the files of `--inputs` hold.
@@ -17,6 +19,9 @@ pub(super) struct Given {
     files: Vec<Vec<Request>>,
     /// Strings that wait for the shape of their input, with its name if that is stated.
     records: Vec<(Option<String>, Vec<Bytes>)>,
+    /// Numbers that wait for the type of their input, with its name.
+    listed: Vec<(String, Vec<Scalar>)>,
+    pub warnings: Vec<String>,
 }
 
 impl Given {
@@ -28,14 +33,26 @@ impl Given {
                 path.to_str().filter(|_| !path.exists()).and_then(|text| text.split_once('='));
             let (name, path) =
                 named.map_or((None, &**path), |(n, path)| (Some(n), Path::new(path)));
+            let numbers = path.to_str().filter(|_| !path.exists()).and_then(listed_numbers);
+            if let Some((name, numbers)) = name.zip(numbers) {
+                given.listed.push((name.to_owned(), numbers));
+                continue;
+            }
             let in_file = |error: Error| error.in_file(path.display());
             let requests = match read_inputs(path, environment).map_err(Error::invalid) {
                 Err(error) => return Err(in_file(error)),
                 Ok(Inputs::Arrays(request)) => vec![request],
                 Ok(Inputs::Logged(mut logged)) => {
                     let has_entry = logged.iter().any(|(signature, _)| signature == entry);
+                    let all = logged.len();
                     logged.retain(|(signature, _)| signature == entry || !has_entry);
-                    logged.into_iter().map(|(_, request)| request).collect()
+                    let requests = logged.into_iter().map(|(_, request)| request).collect();
+                    let requests = of_one_shape(requests, &settings.shapes).map_err(in_file)?;
+                    given.warnings.extend((requests.len() < all).then(|| {
+                        let used = requests.len();
+                        format!("{used} of {all} requests are for this signature and these shapes, and are used.")
+                    }));
+                    requests
                 }
                 Ok(Inputs::Records(records)) if records.is_empty() => {
                     return Err(in_file(Error::invalid("it holds no record")));
@@ -51,6 +68,38 @@ impl Given {
         Ok(given)
     }
 
+    pub fn has_listed_numbers(&self) -> bool {
+        !self.listed.is_empty()
+    }
+
+    /// Makes tensors of the listed numbers. `lowered` says what the model declares of its inputs.
+    pub fn type_listed_numbers(&mut self, lowered: &Lowered, settings: &Settings) -> Result<()> {
+        for (name, numbers) in std::mem::take(&mut self.listed) {
+            // Lowering will refuse a name that is no input's, and suggest one that is.
+            let declared = lowered.declared.get(name.as_str()).unwrap_or(&Type::Unknown);
+            let shape = settings
+                .shapes
+                .get(&name)
+                .cloned()
+                .unwrap_or_else(|| shape_for(declared, numbers.len()));
+            let ty = TensorType::new(declared.dtype().unwrap_or(DType::F32), shape);
+            let holds = |number: &Scalar| match (number, ty.dtype.integer_range()) {
+                (Scalar::Int(whole), Some((least, greatest))) => (least..=greatest).contains(whole),
+                (_, range) => range.is_none() && ty.dtype != DType::String,
+            };
+            let mistake = if ty.count() != numbers.len() {
+                format!("has {} element(s), not {}", ty.count(), numbers.len())
+            } else if let Some(number) = numbers.iter().find(|number| !holds(number)) {
+                format!("cannot hold {}", number.to_f64())
+            } else {
+                self.files.push(vec![[(name, Tensor::from_scalars(ty, numbers))].into()]);
+                continue;
+            };
+            return Err(Error::invalid(format!("{name} is {ty} in the model, which {mistake}")));
+        }
+        Ok(())
+    }
+
     /// The types of the first request, for which the model is lowered.
     pub fn types(&self) -> BTreeMap<String, TensorType> {
         let tensors = self.files.iter().flat_map(|requests| &requests[0]);
@@ -64,10 +113,28 @@ impl Given {
         }
         let count = self.files.iter().map(Vec::len).max().unwrap_or(1);
         let request = |turn: usize| {
-            self.files.iter().flat_map(|requests| requests[turn % requests.len()].clone()).collect()
+            let mut request = Request::new();
+            for (name, tensor) in self.files.iter().flat_map(|file| &file[turn % file.len()]) {
+                if request.insert(name.clone(), tensor.clone()).is_some() {
+                    return Err(Error::invalid(format!("{name} is given twice by --inputs")));
+                }
+            }
+            Ok(request)
         };
-        Ok((0..count).map(request).collect())
+        (0..count).map(request).collect()
     }
+}
+
+/// The declared shape, with its last unknown size made to hold `count` elements and the others 1.
+fn shape_for(declared: &Type, count: usize) -> Vec<usize> {
+    let Some(sizes) = declared.dimensions() else {
+        return if count == 1 { Vec::new() } else { vec![count] };
+    };
+    let mut shape: Vec<_> = sizes.iter().map(|size| size.unwrap_or(1)).collect();
+    if let Some(open) = sizes.iter().rposition(Option::is_none) {
+        shape[open] = count.div_ceil(opscope_ir::element_count(&shape).max(1));
+    }
+    shape
 }
 
 fn renamed(mut request: Request, name: Option<&str>) -> Result<Request> {
@@ -152,27 +219,4 @@ fn converted(tensor: &Tensor, ty: &TensorType) -> Option<Tensor> {
     };
     (convertible && tensor.shape() == ty.shape)
         .then(|| Tensor::from_scalars(ty.clone(), tensor.scalars()))
-}
-
-/// The arguments of each request that fits the graph, which was lowered for the first.
-pub(super) fn cycle(
-    graph: &Graph,
-    requests: &[Request],
-    warnings: &mut Vec<String>,
-) -> Vec<Vec<(InputId, Tensor)>> {
-    if requests.len() == 1 {
-        return Vec::new();
-    }
-    let fitting =
-        requests.iter().filter_map(|request| match_inputs(graph, request, &mut Vec::new()).ok());
-    let is_argument = |(id, _): &(InputId, Tensor)| graph.inputs[*id].role == Role::Argument;
-    let fitting: Vec<Vec<_>> =
-        fitting.map(|inputs| inputs.into_iter().filter(is_argument).collect()).collect();
-    if fitting.len() < requests.len() {
-        let (left_out, all) = (requests.len() - fitting.len(), requests.len());
-        warnings.push(format!(
-            "{left_out} of {all} requests are not used: their shapes differ from the first's."
-        ));
-    }
-    fitting
 }

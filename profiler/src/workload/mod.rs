@@ -2,6 +2,7 @@
 
 mod given;
 mod refusal;
+mod requests;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -13,9 +14,14 @@ use opscope_lower::Lowered;
 use opscope_reports::Note;
 use opscope_runtime::{Environment, Graph, Input, InputId, Plan, Role, Session};
 
-use self::given::{Given, cycle, match_inputs};
+use self::given::{Given, match_inputs};
 use self::refusal::refuse_failures;
+pub(crate) use self::refusal::refuse_stand_ins;
+use self::requests::cycle;
 use crate::{Error, Model, Result, Settings};
+
+/// How long a loop that synthetic values steer may go on before it is suspect.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Workload {
     /// As lowered, before any rewrite.
@@ -27,6 +33,8 @@ pub(crate) struct Workload {
     pub requests: Vec<Vec<(InputId, Tensor)>>,
     /// One for each input of the graph.
     pub values: Vec<Tensor>,
+    /// The synthetic inputs that stand for a part of the model: its weights, or a skipped op's results.
+    pub stand_ins: Vec<InputId>,
     runs: usize,
 }
 
@@ -42,32 +50,37 @@ impl Workload {
         options.folder = Path::new(&model.name).parent().map(Path::to_owned).unwrap_or_default();
         let in_model = |error: opscope_runtime::Error| Error::from(error).in_file(&model.name);
         let entry = opscope_lower::entry_name(&model.module, &options).map_err(in_model)?;
-        let given = Given::read(settings, &entry, &environment)?;
+        let mut given = Given::read(settings, &entry, &environment)?;
+        if given.has_listed_numbers() {
+            options.given = given.types();
+            let untyped = opscope_lower::lower(&model.module, &options).map_err(in_model)?;
+            given.type_listed_numbers(&untyped, settings)?;
+        }
         options.given = given.types();
         let lowered = opscope_lower::lower(&model.module, &options).map_err(in_model)?;
         refuse_failures(&lowered, settings).map_err(|error| error.in_file(&model.name))?;
-        let Lowered { graph, entry, notices, .. } = lowered;
-        let mut warnings = [model.warnings.clone(), notices].concat();
+        let Lowered { graph, entry, notices, mut stand_ins, .. } = lowered;
+        let mut warnings = [model.warnings.clone(), notices, given.warnings.clone()].concat();
 
-        let input_bytes =
-            graph.inputs.values().map(|input| input.ty.byte_size()).fold(0, usize::saturating_add);
-        environment.check_memory(input_bytes).map_err(in_model)?;
         let requests = given.requests(&graph)?;
         let given = match_inputs(&graph, &requests[0], &mut warnings)?;
-        let (usages, mut synthetic) = (usages(&graph), Vec::new());
+        let requests = cycle(&graph, &requests, &given)?;
+        let is_missing =
+            |id: &InputId| !given.contains_key(id) && graph.inputs[*id].stored.is_none();
+        let synthetic: Vec<_> = graph.inputs.keys().filter(is_missing).collect();
+        let bytes = synthetic.iter().map(|&id| graph.inputs[id].ty.byte_size());
+        environment.check_memory(bytes.fold(0, usize::saturating_add)).map_err(in_model)?;
+        let usages = usages(&graph);
         let value = |(id, input): (InputId, &Input)| match given.get(&id).or(input.stored.as_ref())
         {
             Some(tensor) => Ok(tensor.clone()),
-            None => {
-                synthetic.push(input.name.to_string());
-                synthesise(
-                    &graph,
-                    input,
-                    usages[id],
-                    settings.seed.rotate_left(32) ^ id.index() as u64,
-                    &environment,
-                )
-            }
+            None => synthesise(
+                &graph,
+                input,
+                usages[id],
+                settings.seed.rotate_left(32) ^ id.index() as u64,
+                &environment,
+            ),
         };
         let values: Vec<_> = graph
             .inputs
@@ -75,17 +88,18 @@ impl Workload {
             .map(value)
             .collect::<opscope_runtime::Result<_>>()
             .map_err(in_model)?;
-        let requests = cycle(&graph, &requests, &mut warnings);
 
         let mut notes: Vec<_> =
             warnings.into_iter().map(|message| Note::Warning { message }).collect();
+        let names = synthetic.iter().map(|&id| graph.inputs[id].name.to_string()).collect();
         notes.extend(
-            (!synthetic.is_empty())
-                .then_some(Note::SyntheticInputs { names: synthetic, seed: settings.seed }),
+            (!synthetic.is_empty()).then_some(Note::SyntheticInputs { names, seed: settings.seed }),
         );
         notes.extend(freezing_hint(&graph, |id| usages[id]));
-        let session = Session::new(&graph, values.clone(), environment).map_err(in_model)?;
-        Ok(Workload { graph, entry, session, notes, requests, values, runs: 0 })
+        stand_ins.retain(|id| !given.contains_key(id));
+        let mut session = Session::new(&graph, values.clone(), environment).map_err(in_model)?;
+        session.watch_loops(&graph, synthetic, PATIENCE);
+        Ok(Workload { graph, entry, session, notes, requests, values, stand_ins, runs: 0 })
     }
 
     /// Gives the arguments the values of the next request, if there are several.

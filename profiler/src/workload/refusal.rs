@@ -1,7 +1,8 @@
-//! The message for a model that cannot be run.
+//! The messages for a model that cannot be run, and for results that are not its own.
 
 use opscope_ir::Name;
 use opscope_lower::{Failure, Lowered};
+use opscope_runtime::{Graph, InputId, Role};
 
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -45,4 +46,30 @@ pub(super) fn refuse_failures(lowered: &Lowered, settings: &Settings) -> Result<
     let mut error = Error::new(Error::from(kind.error.clone()).kind(), message);
     error.unbound = lowered.unbound.iter().map(Name::to_string).collect();
     Err(error)
+}
+
+/// Refuses what depends on the synthetic values of `stand_ins`, unless the settings allow it.
+pub(crate) fn refuse_stand_ins(
+    graph: &Graph,
+    stand_ins: &[InputId],
+    settings: &Settings,
+) -> Result<()> {
+    let behind = graph.inputs_behind(&graph.results);
+    let inputs = stand_ins.iter().filter(|&&id| behind.contains(id)).map(|&id| &graph.inputs[id]);
+    let (skipped, weights): (Vec<_>, Vec<_>) =
+        inputs.partition(|input| input.role == Role::Substitute);
+    let cause = match &weights[..] {
+        _ if settings.allow_synthetic => return Ok(()),
+        [] if skipped.is_empty() => return Ok(()),
+        [] => "a skipped op".into(),
+        [only] => format!("the weight {:?}, which the model's files leave out", only.name),
+        [first, ..] => format!(
+            "{} weights that the model's files leave out, such as {:?}",
+            weights.len(),
+            first.name
+        ),
+    };
+    Err(Error::invalid(format!(
+        "the results depend on {cause}. Add --allow-synthetic to use synthetic values instead"
+    )))
 }

@@ -87,3 +87,80 @@ fn a_parser_gets_synthetic_examples_that_it_accepts() {
     sandbox.expect(0, "run @inputs/parser.pbtxt --outputs o.npz");
     assert_eq!(arrays(sandbox.path("o.npz"))["out0"].shape(), [4, 2]);
 }
+
+#[test]
+fn a_few_numbers_take_the_type_and_the_open_size_of_their_input() {
+    let echoed = |ty: &str, numbers: &str| {
+        let sandbox = echo(ty);
+        sandbox.expect(0, &format!("run model.mlir --inputs inputs={numbers} --outputs o.npz"));
+        let tensor = arrays(sandbox.path("o.npz")).remove("out0").unwrap();
+        (tensor.ty().to_string(), tensor.to_f64s())
+    };
+    assert_eq!(echoed("tensor<f64>", "0.7"), ("f64".into(), vec![0.7]));
+    assert_eq!(echoed("tensor<*xf32>", "-1e3,2"), ("2xf32".into(), vec![-1e3, 2.0]));
+    assert_eq!(echoed("tensor<?x?xi64>", "101,7,102"), ("1x3xi64".into(), vec![101.0, 7.0, 102.0]));
+    assert_eq!(echoed("tensor<2xi1>", "true,0").1, [1.0, 0.0]);
+    for (ty, flag, says) in [
+        ("tensor<3xf32>", "inputs=0.6,0.7", "has 3 element(s), not 2"),
+        ("tensor<i32>", "inputs=0.5", "cannot hold 0.5"),
+        ("tensor<ui8>", "inputs=256", "cannot hold 256"),
+        ("tensor<f32>", "imputs=1", "imputs"),
+    ] {
+        let said = echo(ty).expect(2, &format!("run model.mlir --inputs {flag}")).stderr;
+        assert!(said.contains(says), "{said}");
+    }
+}
+
+#[test]
+fn two_values_for_one_input_are_refused() {
+    let sandbox = echo("tensor<2x3xf32>");
+    for second in ["@inputs/inputs.npy", "inputs=1,2,3,4,5,6", "arg0=1,2,3,4,5,6"] {
+        let line = format!("run model.mlir --inputs @inputs/compressed.npz --inputs {second}");
+        let said = sandbox.expect(2, &line).stderr;
+        assert!(said.contains("given twice"), "{said}");
+    }
+}
+
+#[test]
+fn requests_of_several_shapes_are_refused_until_one_is_chosen() {
+    let sandbox = echo("tensor<?x!tf_type.string>");
+    let said = sandbox.expect(2, "bench model.mlir --inputs @inputs/warm_up_two_sizes").stderr;
+    assert!(
+        said.contains("inputs=2' (2 of them)") && said.contains("inputs=1' (1 of them)"),
+        "{said}"
+    );
+    let chosen = "warm_up_two_sizes --shape inputs=2";
+    assert_eq!([1, 2].map(|steps| strings(&sandbox, chosen, steps).concat()), [b"bc", b"de"]);
+}
+
+#[test]
+fn results_are_not_written_from_weights_that_are_left_out_or_past_a_skipped_op() {
+    let ty = "tensor<2xf32>";
+    let handle = format!("tensor<!tf_type.resource<{ty}>>");
+    let read = |from| format!("%0 = \"tf.ReadVariableOp\"({from}) : ({handle}) -> {ty}");
+    let own = format!(
+        "%h = \"tf.VarHandleOp\"() {{container = \"\", shared_name = \"w\"}} : () -> {handle}\n{}",
+        read("%h")
+    );
+    let skipped = format!("%0 = \"tf.NoSuchOp\"(%x) : ({ty}) -> {ty}");
+    for (body, result, says) in [
+        (
+            format!("%0 = stablehlo.constant dense_resource<__elided__> : {ty}"),
+            "%0",
+            Some("constant0"),
+        ),
+        (own, "%0", Some("\"w\"")),
+        (skipped.clone(), "%0", Some("skipped op")),
+        (skipped, "%x", None),
+        (read("%v"), "%0", None),
+    ] {
+        let sandbox = Sandbox::with_model(&format!(
+            "func.func @main(%x: {ty}, %v: {handle}) -> {ty} {{\n{body}\nreturn {result} : {ty}\n}}"
+        ));
+        let line = "run model.mlir --skip-unsupported --outputs o.npz";
+        let said = sandbox.expect(if says.is_some() { 2 } else { 0 }, line).stderr;
+        assert!(said.contains(says.unwrap_or_default()), "{said}");
+        assert_eq!(sandbox.path("o.npz").exists(), says.is_none());
+        sandbox.expect(0, &format!("{line} --allow-synthetic"));
+    }
+}

@@ -8,6 +8,7 @@ mod dumps;
 mod gate;
 mod harness;
 mod inputs;
+mod limits;
 mod lower;
 mod privacy;
 mod profile;

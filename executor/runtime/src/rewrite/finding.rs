@@ -19,6 +19,8 @@ pub struct Rewrite {
 /// Where several apply to one group of source ops, the first of them names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum RewriteKind {
+    /// Dequantize, a float op and quantize, as one kernel on 8-bit integers.
+    IntegerKernel,
     Attention,
     /// A depthwise convolution and its neighbours, computed a band of lines at a time.
     SeparableConvolution,
@@ -64,6 +66,7 @@ impl RewriteKind {
     /// A noun phrase in lower case.
     pub fn name(self) -> &'static str {
         match self {
+            RewriteKind::IntegerKernel => "QDQ pattern on an integer kernel",
             RewriteKind::Attention => "attention",
             RewriteKind::SeparableConvolution => "depthwise and pointwise convolution",
             RewriteKind::SiblingContractions => "sibling contractions",

@@ -12,6 +12,7 @@ mod duplicates;
 mod editor;
 mod epilogue;
 mod finding;
+mod integer;
 mod invariants;
 mod layout;
 mod ledger;
@@ -49,6 +50,7 @@ const AS_WRITTEN: &[Pass] = passes![
 
 const FUSED: &[Pass] = passes![
     simplify::simplify,
+    integer::use_integer_kernels,
     unrounded::skip_roundings,
     invariants::hoist_invariants,
     layout::remove_copies,

@@ -62,7 +62,9 @@ fn a_run_gives_the_trips_of_a_loop_and_the_work_of_shapes_that_depend_on_data() 
     let (graph, mut session) = m.start(&[last], Environment::serial(1 << 20))?;
     for kind in [PlanKind::AsWritten, PlanKind::Fused] {
         let plan = session.plan(kind)?;
-        let costs = session.costs(&plan)?;
+        let mut calls = vec![0; plan.steps.len()];
+        session.run(&plan, |step| calls[step] += 1)?;
+        let costs = session.costs(&plan, &calls)?;
         let work = |op| cost_of(&graph, &costs, op).map(|cost| (cost.work.macs, cost.work.flops));
         let macs = 8 + 27 + 64;
         assert_eq!(

@@ -3,6 +3,7 @@ mod elements;
 mod empty;
 mod fourier;
 mod harness;
+mod integer;
 mod limits;
 mod plans;
 mod random_graphs;

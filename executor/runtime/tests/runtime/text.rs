@@ -56,7 +56,8 @@ fn a_softmax_in_pieces_becomes_one_map() -> Result<()> {
           v0: 4x32xf32 = input0
           v5: 4x32xf32 = map {r1 = exp $0; r2 = row_sum r1; r3 = divide r1 r2; r3} v0  ; Div
           return v5
-    "#]].assert_eq(&fused.plan.graph.to_string());
+    "#]]
+    .assert_eq(&fused.plan.graph.to_string());
     Ok(())
 }
 
@@ -88,7 +89,8 @@ fn a_loop_is_followed_by_its_blocks() -> Result<()> {
           v4: f32 = read variable0  ; Body
           v5: f32 = map {r2 = add $0 $1; r2} v4, v4  ; Body
           write variable0 v5  ; Body
-    "#]].assert_eq(&doubling()?.to_string());
+    "#]]
+    .assert_eq(&doubling()?.to_string());
     Ok(())
 }
 
@@ -122,6 +124,7 @@ fn the_verifier_names_the_node_and_its_fault() -> Result<()> {
         `v1: 2xf32 = map {r2 = multiply $0 $1; r2} v0, v0  ; Square`: the op gives f32
         `v1: f32 = map {r2 = multiply $0 $1; r2} v0  ; Square`: r1 is ill typed
         `v1: f32 = map {r2 = xor $0 $1; r2} v0, v0  ; Square`: r2 is ill typed
-    "#]].assert_eq(&damages.map(message).concat());
+    "#]]
+    .assert_eq(&damages.map(message).concat());
     Ok(())
 }

@@ -69,7 +69,7 @@ impl Target {
 pub struct Execution {
     #[command(flatten)]
     target: Target,
-    /// Input values: .npz, safetensors, TFRecord, or NAME=FILE.npy (repeatable). The rest are synthetic
+    /// Input values: .npz, safetensors, TFRecord, NAME=FILE.npy or NAME=0.6,0.7 (repeatable). The rest are synthetic
     #[arg(long, value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// Treat the arguments that match as constants (repeatable)
@@ -87,16 +87,31 @@ pub struct Execution {
     /// [default: one for each processor]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Limits")]
     threads: Option<u16>,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Args)]
+pub struct Limits {
     /// Stop after this long, with status 2
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Limits")]
     timeout: Option<Duration>,
-    /// Refuse a model that needs more, such as 8GiB [default: what is available]
+    /// Stop with status 2 rather than use more, such as 8GiB [default: what is available]
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     max_memory: Option<ByteSize>,
 }
 
+impl Limits {
+    /// Also starts to watch the clock and the process's memory.
+    pub fn add_to(&self, settings: &mut Settings) {
+        settings.max_memory = self.max_memory.map(|size| size.as_u64());
+        settings.stop = stop::watch(self.timeout);
+        stop::watch_memory(settings.memory_limit() as u64);
+    }
+}
+
 impl Execution {
-    /// Also starts the clock of `--timeout`.
+    /// Also starts to watch the limits.
     pub fn settings(self) -> Settings {
         let mut settings = self.target.settings();
         settings.inputs = self.inputs;
@@ -105,8 +120,7 @@ impl Execution {
         settings.skip_unsupported = self.skip_unsupported;
         settings.seed = self.seed;
         settings.threads = self.threads.map(usize::from);
-        settings.max_memory = self.max_memory.map(|size| size.as_u64());
-        settings.stop = stop::watch(self.timeout);
+        self.limits.add_to(&mut settings);
         settings
     }
 }

@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use opscope::{Model, Result, Run};
 
 use crate::destination::{self, Kind, LOWERED_MARK};
-use crate::flags::{self, Target};
+use crate::flags::{self, Limits, Target};
 use crate::output;
 
 /// Write a TensorFlow model as a TFRT program, or with fused ops
@@ -32,6 +32,8 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -53,7 +55,8 @@ pub fn main(arguments: Arguments) -> Result<()> {
         .map(|path| destination::check(path, Kind::Lowered, read))
         .transpose()?;
     let run = arguments.costs.as_deref().map(Run::open).transpose()?;
-    let settings = arguments.target.settings();
+    let mut settings = arguments.target.settings();
+    arguments.limits.add_to(&mut settings);
     let model = Model::open_with(&arguments.model, &settings.reading)?;
     let mut lowered = match arguments.to {
         Dialect::Tfrt => model.to_tfrt(&settings, arguments.fuse, run.as_ref())?,

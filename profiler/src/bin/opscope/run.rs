@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Save the results of the last step here, as out0, out1, ...
     #[arg(long, value_name = "FILE.npz")]
     outputs: Option<PathBuf>,
+    /// Save them even if they depend on weights that the file leaves out, or on a skipped op
+    #[arg(long)]
+    allow_synthetic: bool,
     /// Run this many times, keeping variables
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..))]
     steps: u64,
@@ -32,7 +35,8 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<()> {
-    let settings = arguments.execution.settings();
+    let mut settings = arguments.execution.settings();
+    settings.allow_synthetic = arguments.allow_synthetic;
     let read = settings.inputs.iter().chain([&arguments.model]).map(AsRef::as_ref);
     arguments
         .outputs

@@ -6,7 +6,7 @@ use opscope::{Model, Result, Stats};
 use opscope_reports::View;
 
 use crate::destination::{self, Kind};
-use crate::flags::{self, Target};
+use crate::flags::{self, Limits, Target};
 use crate::output;
 
 /// Count ops, parameters and arithmetic, without running anything
@@ -43,6 +43,8 @@ pub struct Arguments {
     output: Option<PathBuf>,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -72,6 +74,7 @@ pub fn main(arguments: Arguments) -> Result<()> {
         return Err(output::invalid("this format is not text; add --output FILE"));
     }
     let mut settings = arguments.target.settings();
+    arguments.limits.add_to(&mut settings);
     settings.reading.split_input_file = arguments.split_input_file;
     settings.reading.skip_checksums = true;
     let read = arguments.models.iter().map(AsRef::as_ref);

@@ -1,9 +1,11 @@
-//! Ends a run when its time is up, or on Ctrl-C.
+//! Ends a run when its time is up, when it passes its memory limit, or on Ctrl-C.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
+
+use bytesize::ByteSize;
 
 use crate::output;
 
@@ -30,6 +32,29 @@ pub fn watch(timeout: Option<Duration>) -> Arc<AtomicBool> {
         });
     }
     flag
+}
+
+/// Ends the process once it holds more than `limit`, whatever for. The library counts its tensors and
+/// refuses before it allocates them; this catches all that it does not count.
+pub fn watch_memory(limit: u64) {
+    /// The program needs some memory of its own, however small the model.
+    const LEAST: u64 = 32 << 20;
+    /// The bytes that a process can fill in a second. It is looked at only when it could have come to
+    /// the limit, so that timed runs with room to spare are left alone.
+    const FILL_RATE: f64 = 4e9;
+    thread::spawn(move || {
+        while let Some(used) = opscope::memory_in_use() {
+            let Some(room) = limit.max(LEAST).checked_sub(used) else {
+                output::error(&format!(
+                    "the process came to hold {} of memory, and the limit is {} (--max-memory sets the limit)",
+                    ByteSize(used),
+                    ByteSize(limit)
+                ));
+                std::process::exit(2);
+            };
+            thread::sleep(Duration::from_secs_f64((room as f64 / FILL_RATE).max(0.005)));
+        }
+    });
 }
 
 /// The exit status and the message for a run that was stopped.
