@@ -19,6 +19,7 @@ mod limits;
 mod lowerer;
 mod nn;
 mod objects;
+mod onnx;
 mod options;
 mod recount;
 mod resource;

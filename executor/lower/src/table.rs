@@ -50,6 +50,7 @@ dialects! {
     TensorFlow => crate::tf::TensorFlow,
     StableHlo => crate::hlo::StableHlo,
     LiteRt => crate::tfl::LiteRt,
+    Onnx => crate::onnx::Onnx,
     Tfrt => crate::tfrt::Tfrt,
     Builtin => crate::builtin::Builtin,
 }

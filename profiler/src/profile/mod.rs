@@ -175,6 +175,7 @@ impl Model {
             Dialect::TensorFlow | Dialect::Tfrt => Baseline::TensorFlow,
             Dialect::StableHlo => Baseline::Xla,
             Dialect::LiteRt => Baseline::TfLite,
+            Dialect::Onnx => Baseline::None,
             Dialect::Builtin => Baseline::None,
         }
     }

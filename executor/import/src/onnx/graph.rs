@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use opscope_ir::{Attribute, Block, DType, Module, Name, Op, OpId, Tensor, Type, ValueId};
+use opscope_ir::{Attribute, Block, DType, Domain, Module, Name, Op, OpId, Tensor, Type, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::provenance::Provenance;
 use super::schema::{self, kind};
 use super::tensor::Tensors;
-use super::{CALLEE, NODE_NAME, REFERENCE, domain_name, function_name, order, types};
+use super::{
+    CALLEE, DEFAULT_DOMAIN, DIALECT, NODE_NAME, REFERENCE, domain_name, function_name, order, types,
+};
 use crate::error::quoted;
 use crate::limits::NESTING;
 use crate::protobuf::decode;
@@ -21,8 +23,8 @@ pub struct Reader {
     pub tensors: Tensors,
     /// The names of the model's functions.
     pub functions: FxHashSet<String>,
-    /// The version of each domain, in the function that is being read.
-    pub versions: FxHashMap<String, u32>,
+    /// With the versions of the function that is being read.
+    pub domains: FxHashMap<Name, Arc<Domain>>,
     provenance: Provenance,
     /// The graphs that are being read, outermost first.
     scopes: Vec<Scope>,
@@ -99,6 +101,12 @@ impl Reader {
         if self.scopes.len() <= NAMED_LEVELS { error.within(place) } else { error }
     }
 
+    fn op(&self, domain: &str, op_type: &str) -> Op {
+        let known = self.domains.get(domain).cloned();
+        let domain = known.unwrap_or_else(|| Domain::new(DIALECT, domain, 0));
+        Op::in_domain(format!("{}.{op_type}", domain.name), &domain)
+    }
+
     fn scope(&mut self) -> &mut Scope {
         self.scopes.last_mut().expect("a graph is being read")
     }
@@ -131,7 +139,8 @@ impl Reader {
     fn no_value(&mut self) -> ValueId {
         self.scope().no_value.unwrap_or_else(|| {
             let value = self.module.add_value(Type::Other("none".into()));
-            self.add_constant(Op { results: vec![value], ..skeleton::op("onnx.NoValue") });
+            let op = self.op(DEFAULT_DOMAIN, "NoValue");
+            self.add_constant(Op { results: vec![value], synthetic: true, ..op });
             *self.scope().no_value.insert(value)
         })
     }
@@ -163,7 +172,8 @@ impl Reader {
 
     fn initializer(&mut self, name: &str, tensor: Tensor) -> Result<()> {
         let value = self.define(name, tensor.ty().into(), None)?;
-        let mut op = Op { results: vec![value], ..skeleton::op("onnx.Constant") };
+        let mut op =
+            Op { results: vec![value], synthetic: true, ..self.op(DEFAULT_DOMAIN, "Constant") };
         op.location = self.module[value].location;
         op.attributes.set("value", Attribute::tensor(tensor));
         self.add_constant(op);
@@ -175,12 +185,11 @@ impl Reader {
             return Err(Error::invalid("it has no op type"));
         }
         let domain = domain_name(&node.domain);
-        let mut op = Op { results, ..Op::new(format!("{domain}.{}", node.op_type)) };
+        let mut op = Op { results, ..self.op(domain, &node.op_type) };
         let callee = function_name(domain, &node.op_type, &node.overload);
         if self.functions.contains(&callee) {
             op.attributes.set(CALLEE, Attribute::Symbol(callee.into()));
         }
-        let _version = self.versions.get(domain);
         let operands = trimmed(&node.inputs).iter().map(|name| self.operand(name));
         op.operands = operands.collect::<Result<_>>()?;
         op.location = self.provenance.locate(node, &mut self.module.locations);

@@ -14,9 +14,12 @@ mod tensor;
 mod types;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use opscope_ir::{Attribute, Block, FunctionType, Module, Op, OpId, Port, Signature, ValueId};
+use opscope_ir::{
+    Attribute, Block, Domain, FunctionType, Module, Name, Op, OpId, Port, Signature, ValueId,
+};
 
 pub use types::element_type;
 
@@ -35,6 +38,10 @@ pub const DEFAULTS: &str = "onnx.defaults";
 /// The name of an [`Attribute::Enum`] that stands for the caller's attribute named by its case.
 pub const REFERENCE: &str = "onnx.reference";
 
+/// What stands for the domain that a file leaves empty.
+pub const DEFAULT_DOMAIN: &str = "onnx";
+
+const DIALECT: &str = "onnx";
 const ENTRY: &str = "main";
 
 /// A model starts with its IR version, and then another of its fields. A SavedModel's version is 1.
@@ -61,13 +68,13 @@ pub(crate) fn read(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
     let mut reader = Reader::default();
     reader.tensors.files = ExternalFiles::beside(path);
     reader.functions = functions.iter().map(name).collect();
-    reader.versions = versions(&model.opsets).collect();
+    reader.domains = domains(&model.opsets).collect();
     let mut all = vec![entry(&mut reader, graph)?];
-    let of_model = reader.versions.clone();
+    let of_model = reader.domains.clone();
     for function in functions {
         let name = name(&function);
-        reader.versions = of_model.clone();
-        reader.versions.extend(versions(&function.opsets));
+        reader.domains = of_model.clone();
+        reader.domains.extend(domains(&function.opsets));
         let read = local_function(&mut reader, &name, function);
         all.push(read.map_err(|error| error.within(format_args!("function {}", quoted(&name))))?);
     }
@@ -78,16 +85,19 @@ pub(crate) fn read(bytes: Bytes, path: Option<&Path>) -> Result<Model> {
 }
 
 fn domain_name(domain: &str) -> &str {
-    if matches!(domain, "" | "ai.onnx") { "onnx" } else { domain }
+    if matches!(domain, "" | "ai.onnx") { DEFAULT_DOMAIN } else { domain }
 }
 
 fn function_name(domain: &str, name: &str, overload: &str) -> String {
     format!("{domain}.{name}{}{overload}", if overload.is_empty() { "" } else { ":" })
 }
 
-fn versions(opsets: &[schema::Opset]) -> impl Iterator<Item = (String, u32)> {
-    let version = |opset: &schema::Opset| opset.version.clamp(0, u32::MAX.into()) as u32;
-    opsets.iter().map(move |opset| (domain_name(&opset.domain).into(), version(opset)))
+fn domains(opsets: &[schema::Opset]) -> impl Iterator<Item = (Name, Arc<Domain>)> {
+    opsets.iter().map(|opset| {
+        let version = opset.version.clamp(0, u32::MAX.into()) as u32;
+        let domain = Domain::new(DIALECT, domain_name(&opset.domain), version);
+        (domain.name.clone(), domain)
+    })
 }
 
 fn entry(reader: &mut Reader, graph: schema::Graph) -> Result<OpId> {

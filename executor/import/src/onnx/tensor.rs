@@ -1,7 +1,7 @@
 //! Tensors: in the file, in a file beside it, or sparse.
 
 use bytes::Bytes;
-use opscope_ir::{DType, Kind, Tensor, TensorData, TensorType};
+use opscope_ir::{DType, Tensor, TensorData, TensorType};
 
 use super::{element_type, schema};
 use crate::error::quoted;
@@ -50,10 +50,14 @@ impl Tensors {
             stored.unwrap_or_else(|| listed(&tensor, dtype.size()))
         };
         same_length(&ty, size, bytes.len(), "bytes")?;
-        Ok(match is_narrow {
-            true => unpack(&ty, &bytes),
-            false => Tensor::new(ty, TensorData::Dense(bytes))?,
-        })
+        if dtype.bits() == 6 {
+            let count = ty.count();
+            return Ok(Tensor::deferred(ty, move || sextets(count, &bytes)));
+        }
+        match Tensor::packed(ty.clone(), bytes.clone()) {
+            Some(packed) => Ok(packed),
+            None => Ok(Tensor::new(ty, TensorData::Dense(bytes))?),
+        }
     }
 
     fn external(&mut self, entries: &[schema::Entry], size: usize) -> Result<Option<Bytes>> {
@@ -75,27 +79,21 @@ impl Tensors {
     pub fn sparse(&mut self, sparse: schema::SparseTensor) -> Result<Tensor> {
         let (values, indices) = (self.read(sparse.values)?, self.read(sparse.indices)?);
         let ty = TensorType::new(values.dtype(), shape(&sparse.dims)?);
-        if values.dtype().kind() == Kind::String {
-            return Err(Error::Unsupported("sparse strings are not read".into()));
-        }
-        let Some(stored) = values.dense_bytes().filter(|_| !indices.is_elided()) else {
+        if indices.is_elided() {
             return Ok(Tensor::elided(ty));
-        };
-        let bounds = if indices.shape().len() == 1 { vec![ty.count()] } else { ty.shape.clone() };
-        let indices = indices.to_i64s();
-        same_length(&ty, values.count().saturating_mul(bounds.len()), indices.len(), "indices")?;
-        self.expansion.spend(ty.byte_size())?;
-        let (mut bytes, size) = (vec![0; ty.byte_size()], ty.dtype.size());
-        for (value, place) in stored.chunks(size).zip(indices.chunks(bounds.len().max(1))) {
-            let step = |at: usize, (&index, &bound)| {
-                let index = usize::try_from(index).ok().filter(|&index| index < bound)?;
-                at.checked_mul(bound)?.checked_add(index)
-            };
-            let at = place.iter().zip(&bounds).try_fold(0, step);
-            let at = at.ok_or_else(|| Error::invalid(format!("an index lies outside {ty}")))?;
-            bytes[at * size..][..size].copy_from_slice(value);
         }
-        Ok(Tensor::new(ty, TensorData::Dense(bytes.into()))?)
+        let bounds = if indices.shape().len() == 1 { vec![ty.count()] } else { ty.shape.clone() };
+        same_length(&ty, values.count().saturating_mul(bounds.len()), indices.count(), "indices")?;
+        self.expansion.spend(ty.byte_size())?;
+        let step = |at: usize, (&index, &bound): (&i64, &usize)| {
+            let index = usize::try_from(index).ok().filter(|&index| index < bound)?;
+            at.checked_mul(bound)?.checked_add(index)
+        };
+        let (indices, outside) = (indices.to_i64s(), format!("an index lies outside {ty}"));
+        let places = indices.chunks(bounds.len().max(1));
+        let positions = places.map(|place| place.iter().zip(&bounds).try_fold(0, step));
+        let sparse = positions.collect::<Option<_>>().and_then(|at| Tensor::sparse(ty, at, values));
+        sparse.ok_or(Error::Invalid(outside))
     }
 }
 
@@ -122,15 +120,9 @@ fn listed(tensor: &schema::Tensor, size: usize) -> Bytes {
     all.flat_map(|bits| bits.to_le_bytes().into_iter().take(size)).collect()
 }
 
-/// Gives each element of a narrow type a byte. They are packed from the lowest bit up.
-fn unpack(ty: &TensorType, packed: &[u8]) -> Tensor {
-    let (bits, is_signed) = (ty.dtype.bits() as usize, ty.dtype.kind() == Kind::Signed);
+/// Gives a byte to each element of 6 bits. They are packed from the lowest bit up.
+fn sextets(count: usize, packed: &[u8]) -> Bytes {
     let byte = |at: usize| packed.get(at).copied().unwrap_or(0);
-    let element = |index: usize| {
-        let (at, shift) = (index * bits / 8, index * bits % 8);
-        let highest = ((u16::from_le_bytes([byte(at), byte(at + 1)]) >> shift) as u8) << (8 - bits);
-        if is_signed { (highest as i8 >> (8 - bits)) as u8 } else { highest >> (8 - bits) }
-    };
-    let data = TensorData::Dense((0..ty.count()).map(element).collect());
-    Tensor::new(ty.clone(), data).expect("there is a byte for each element")
+    let pair = |bit: usize| u16::from_le_bytes([byte(bit / 8), byte(bit / 8 + 1)]) >> (bit % 8);
+    (0..count).map(|index| pair(6 * index) as u8 & 0x3f).collect()
 }

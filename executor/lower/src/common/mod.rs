@@ -7,6 +7,5 @@ pub(crate) mod open_ended;
 pub(crate) mod operands;
 pub(crate) mod random;
 pub(crate) mod reductions;
-pub(crate) mod sequence;
 pub(crate) mod slices;
 pub(crate) mod table;

@@ -19,7 +19,30 @@ pub(crate) enum Activation {
     Gelu,
     GeluTanh,
     Swish,
+    /// `x * sigmoid(slope * x)`.
+    ScaledSwish {
+        slope: f64,
+    },
     HardSwish,
+    /// `slope * x + offset`.
+    Affine {
+        slope: f64,
+        offset: f64,
+    },
+    /// The same, clamped to 0 and 1.
+    HardSigmoid {
+        slope: f64,
+        offset: f64,
+    },
+    /// `scale * tanh(slope * x)`.
+    ScaledTanh {
+        scale: f64,
+        slope: f64,
+    },
+    /// `x` above the threshold, and otherwise 0.
+    ThresholdedRelu {
+        threshold: f64,
+    },
     Sigmoid,
     Tanh,
     Softplus,
@@ -73,6 +96,11 @@ impl Activation {
                 x * 0.5 * (inner.unary(Unary::Tanh) + 1.0)
             }
             Activation::Swish => x * x.unary(Unary::Logistic),
+            Activation::ScaledSwish { slope } => x * (x * slope).unary(Unary::Logistic),
+            Activation::Affine { slope, offset } => x * slope + offset,
+            Activation::HardSigmoid { slope, offset } => (x * slope + offset).clamp(0.0, 1.0),
+            Activation::ScaledTanh { scale, slope } => (x * slope).unary(Unary::Tanh) * scale,
+            Activation::ThresholdedRelu { threshold } => x.above(threshold).select(x, 0.0),
             Activation::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) * (1.0 / 6.0),
             Activation::Sigmoid => x.unary(Unary::Logistic),
             Activation::Tanh => x.unary(Unary::Tanh),

@@ -1,7 +1,7 @@
 //! Reshaping, splitting, repeating, padding and reversing.
 
 use opscope_ir::{DType, Scalar, element_count};
-use opscope_runtime::ops::Padding;
+use opscope_runtime::ops::{OutOfRange, Padding};
 use opscope_runtime::{Builder, Comparison, Result, ValueId, ensure};
 
 use super::gather::gather;
@@ -198,4 +198,42 @@ pub(crate) fn range(
     let index = positions(b, widened(dtype), &[count], 0)?;
     let [start, step] = [first, delta].map(|number| b.scalar(dtype, number));
     formula(b, [start, step, index], |[start, step, index]| index * step + start)
+}
+
+/// How a line goes on past its ends.
+#[derive(Clone, Copy)]
+pub(crate) enum Continuation {
+    Edge,
+    /// Back and forth, without repeating the ends.
+    Reflection,
+    Wrap,
+}
+
+/// Pads one axis with its own elements, for any distance.
+pub(crate) fn continued(
+    b: &mut Builder,
+    x: ValueId,
+    axis: usize,
+    [before, after]: [usize; 2],
+    how: Continuation,
+) -> Result<ValueId> {
+    if before == 0 && after == 0 {
+        return Ok(x);
+    }
+    let length = b.shape(x)[axis] as f64;
+    let mut beyond = |count: usize, first: f64| {
+        let steps = positions(b, DType::I64, &[count], 0)?;
+        let places = formula(b, [steps], |[step]| match how {
+            Continuation::Edge => step + first,
+            Continuation::Wrap => (step + first.rem_euclid(length)).remainder(length),
+            Continuation::Reflection => {
+                let period = (2.0 * length - 2.0).max(1.0);
+                let place = (step + first).abs().remainder(period);
+                place.min(period - place)
+            }
+        })?;
+        b.take(x, places, axis, OutOfRange::Clamp)
+    };
+    let parts = [beyond(before, -(before as f64))?, x, beyond(after, length)?];
+    b.concatenate(&parts, axis)
 }

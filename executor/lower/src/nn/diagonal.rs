@@ -133,3 +133,18 @@ impl Band {
         b.reshape(written, &b.shape(x))
     }
 }
+
+/// Keeps what lies on one diagonal, which counts up from the main one, and above or below it.
+pub(crate) fn triangle(
+    b: &mut Builder,
+    [x, diagonal]: [ValueId; 2],
+    is_upper: bool,
+) -> Result<ValueId> {
+    let ((_, matrix), dtype) = (matrices(b, x)?, b.dtype(diagonal));
+    let (row, column) = (positions(b, dtype, &matrix, 0)?, positions(b, dtype, &matrix, 1)?);
+    let diagonal = b.reshape(diagonal, &[])?;
+    formula(b, [x, row, column, diagonal], |[x, row, column, diagonal]| {
+        let above = column - row;
+        if is_upper { above.at_least(diagonal) } else { above.at_most(diagonal) }.select(x, 0.0)
+    })
+}

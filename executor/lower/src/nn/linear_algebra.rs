@@ -181,3 +181,9 @@ impl TriangularSystem {
 pub(crate) fn quotient(dividend: Complex64, divisor: Complex64) -> Complex64 {
     if divisor.im == 0.0 { dividend / divisor.re } else { dividend.fdiv(divisor) }
 }
+
+pub(crate) fn determinant(b: &mut Builder, matrices: ValueId) -> Result<ValueId> {
+    let (batch, ty) = (Batch::of_square(b, matrices)?, TensorType::new(b.dtype(matrices), []));
+    let each = |given: Vec<Matrix>| vec![Matrix::from_element(1, 1, given[0].determinant())];
+    Ok(batch.each(b, &[matrices], &[ty], each)?[0])
+}

@@ -6,6 +6,7 @@
 pub(crate) mod activation;
 pub(crate) mod arithmetic;
 pub(crate) mod arrange;
+pub(crate) mod attention;
 pub(crate) mod blocks;
 pub(crate) mod boxes;
 pub(crate) mod convolution;
@@ -14,6 +15,7 @@ pub(crate) mod fake_quantization;
 pub(crate) mod farmhash;
 pub(crate) mod fourier;
 pub(crate) mod gather;
+pub(crate) mod integer;
 pub(crate) mod linear_algebra;
 pub(crate) mod normalization;
 pub(crate) mod order;
@@ -29,6 +31,7 @@ pub(crate) mod search;
 pub(crate) mod segment;
 pub(crate) mod slice;
 pub(crate) mod special;
+pub(crate) mod time;
 pub(crate) mod weighted;
 pub(crate) mod window;
 

@@ -27,3 +27,15 @@ pub(crate) fn batch_matmul(
     });
     b.matmul(left?, right?)
 }
+
+/// NumPy's product, in which a vector is a row on the left and a column on the right.
+pub(crate) fn numpy_matmul(b: &mut Builder, [left, right]: [ValueId; 2]) -> Result<ValueId> {
+    b.describe(OpKind::MatMul { is_batched: b.rank(right) > 2 });
+    let (is_row, is_column) = (b.rank(left) == 1, b.rank(right) == 1);
+    let left = if is_row { b.expand(left, 0)? } else { left };
+    let right = if is_column { b.expand(right, 1)? } else { right };
+    let product = b.matmul(left, right)?;
+    let last = b.rank(product) - 1;
+    let added = [is_row.then_some(last - 1), is_column.then_some(last)];
+    b.squeeze(product, &added.into_iter().flatten().collect::<Vec<_>>())
+}

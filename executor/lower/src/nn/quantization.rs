@@ -1,8 +1,8 @@
 //! Affine quantization: `real = scale * (stored - zero)`.
 
-use opscope_ir::{Blocks, DType, Quantization, Tensor, TensorType};
+use opscope_ir::{Blocks, DType, Quantization, Scalar, Tensor, TensorType};
 use opscope_runtime::ops::SliceAxis;
-use opscope_runtime::{Builder, Result, Unary, ValueId, ensure};
+use opscope_runtime::{Binary, Builder, Result, Unary, ValueId, ensure};
 
 use crate::algebra::{formula, widened};
 
@@ -149,6 +149,10 @@ pub(crate) fn centred(
 pub(crate) enum Halves {
     /// To the even stored value.
     ToEvenStored,
+    /// To the even number of steps, before the zero point is added.
+    ToEvenSteps,
+    /// Nowhere: a float type stores the number.
+    Kept,
     Up,
 }
 
@@ -167,6 +171,8 @@ impl Storage {
         formula(b, [steps, zero], |[steps, zero]| {
             let whole = match self.halves {
                 Halves::ToEvenStored => (steps + zero).unary(Unary::RoundNearestEven),
+                Halves::ToEvenSteps => steps.unary(Unary::RoundNearestEven) + zero,
+                Halves::Kept => steps + zero,
                 Halves::Up => (steps + 0.5).floor() + zero,
             };
             // The conversion itself saturates at the ends of the type.
@@ -235,4 +241,25 @@ pub(crate) fn byte_parameters(scheme: &Quantization) -> Option<(f64, i64)> {
         (DType::I8 | DType::U8, &[scale], &[zero]) => Some((scale, zero)),
         _ => None,
     }
+}
+
+/// Converts to a float type of at most 8 bits, whose ends stand for all that lies beyond them.
+pub(crate) fn saturated(b: &mut Builder, x: ValueId, dtype: DType) -> Result<ValueId> {
+    let numbers = (0..1 << dtype.bits()).map(|bits| Scalar::from_bits(dtype, bits).to_f64());
+    let finite = numbers.filter(|number| number.is_finite());
+    let (least, greatest) = (finite.clone().fold(f64::MAX, f64::min), finite.fold(0.0, f64::max));
+    let x = if b.dtype(x) == DType::F64 { x } else { b.convert(x, DType::F32)? };
+    formula(b, [x], |[x]| x.clamp(least, greatest).convert(dtype))
+}
+
+/// Spreads each byte along the last axis over fields of `bits` bits, the lowest first.
+pub(crate) fn unpacked(b: &mut Builder, bytes: ValueId, bits: usize) -> Result<ValueId> {
+    ensure!([1, 2, 4, 8].contains(&bits), "a byte has no fields of {bits} bits");
+    let (last, mut shape) = (super::last_axis(b, bytes)?, b.shape(bytes));
+    shape[last] = shape[last].saturating_mul(8 / bits);
+    let shifts = b.vector(b.dtype(bytes), &Vec::from_iter((0..8).step_by(bits)));
+    let bytes = b.expand(bytes, last + 1)?;
+    let shifted = b.binary(Binary::ShiftRightLogical, bytes, shifts)?;
+    let fields = b.with_number(Binary::And, shifted, (1 << bits) - 1)?;
+    b.reshape(fields, &shape)
 }

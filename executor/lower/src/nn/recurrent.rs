@@ -116,3 +116,34 @@ pub(crate) fn recall(
         (memory * weights).reshape(&[batch, units, rank * steps]).sum(&[2]).reshape(&[batch, units])
     })
 }
+
+/// One step of a GRU. Each of its gates is given as the sum of its products and biases.
+pub(crate) struct Gru {
+    pub update: ValueId,
+    pub reset: ValueId,
+    /// For the gates, and for the candidate.
+    pub activations: [Activation; 2],
+    /// The greatest magnitude of what an activation is applied to.
+    pub limit: Option<f64>,
+}
+
+impl Gru {
+    /// `candidate` gives its sum from the reset gate, which formats apply in different places.
+    pub fn step(
+        &self,
+        b: &mut Builder,
+        state: ValueId,
+        candidate: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
+    ) -> Result<ValueId> {
+        let activated = |b: &mut Builder, sum, which: usize| {
+            let sum = limited(b, sum, self.limit)?;
+            self.activations[which].apply(b, sum)
+        };
+        let (update, reset) = (activated(b, self.update, 0)?, activated(b, self.reset, 0)?);
+        let candidate = candidate(b, reset)?;
+        let operands = [state, update, activated(b, candidate, 1)?];
+        formula(b, operands, |[state, update, candidate]| {
+            (1.0 - update) * candidate + update * state
+        })
+    }
+}

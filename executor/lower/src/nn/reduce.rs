@@ -2,7 +2,7 @@
 
 use opscope_ir::{DType, Scalar, Tensor, element_count};
 use opscope_runtime::ops::{Scan, routine};
-use opscope_runtime::{Builder, Comparison, Reducer, Result, ValueId, ensure};
+use opscope_runtime::{Builder, Comparison, Reducer, Result, Unary, ValueId, ensure};
 
 use super::arithmetic::conjugate;
 use super::{last_axis, positions};
@@ -125,4 +125,13 @@ pub(crate) fn cumulative_log_sum_exp(b: &mut Builder, x: ValueId, scan: Scan) ->
     });
     let totals = b.routine(accumulate, &[lines], vec![ty.into()])[0];
     b.move_axis(totals, last, scan.axis)
+}
+
+/// Keeps the axes.
+pub(crate) fn log_sum_exp(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+    formula(b, [x], |[x]| {
+        let greatest = x.reduce(Reducer::Maximum, axes);
+        let shift = greatest.unary(Unary::IsFinite).select(greatest, 0.0);
+        (x - shift).exp().sum(axes).log() + shift
+    })
 }

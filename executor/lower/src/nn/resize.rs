@@ -97,6 +97,30 @@ impl Grid {
         })
     }
 
+    /// By a kernel that is zero from `radius` on, stretched by `width`, around any positions. Taps
+    /// outside the input are left out, or else take its edge.
+    pub fn around(
+        self,
+        position: impl Fn(f32) -> f32,
+        [radius, width]: [f32; 2],
+        excludes_outside: bool,
+        kernel: impl Fn(f32) -> f32,
+    ) -> Result<Vec<Taps>> {
+        let reach = (radius * width).ceil() as usize;
+        let weights = reach.saturating_mul(2 * self.to);
+        ensure!(weights <= MOST_WEIGHTS, "the limit of {MOST_WEIGHTS} weights is passed");
+        Ok(self.each(|output| {
+            let centre = position(output);
+            let places = (1..=2 * reach).map(|tap| centre.floor() + tap as f32 - reach as f32);
+            let counts = |place: &f32| {
+                (place - centre).abs() < radius * width
+                    && (!excludes_outside || (0.0..self.from as f32).contains(place))
+            };
+            let tap = |place: f32| (self.inside(place), kernel((place - centre).abs() / width));
+            normalised(places.filter(counts).map(tap).collect())
+        }))
+    }
+
     pub fn area(self) -> Vec<Taps> {
         self.each(|output| {
             let (start, end) = (output * self.step, (output + 1.0) * self.step);

@@ -8,12 +8,12 @@ use super::quantized::{
     like_result, optional_operand, real_operand, stored_operand, with_signed_weights,
 };
 use super::state::variable_tensor;
-use crate::common::sequence::{Sequence, over_time};
 use crate::lowerer::Lowerer;
 use crate::nn::activation::Activation;
 use crate::nn::dimensions;
 use crate::nn::quantization::{Stored, stored_as};
 use crate::nn::recurrent::{recall, remember, rnn_step};
+use crate::nn::time::Time;
 use crate::nn::weighted::Weighted;
 use crate::source::Source;
 use crate::table::Family;
@@ -168,21 +168,25 @@ fn sequence<'m>(
     all: Fed,
     is_backward: bool,
 ) -> Result<ValueId> {
-    let (inputs, time, output_dtype) =
-        (all.input.value, usize::from(!op.flag("time_major")), op.result_dtype(0)?);
-    with_states(lowerer, op, cell.states(), |lowerer, states| {
-        let sequence = Sequence { inputs, time, is_backward, states, output_dtype };
-        over_time(lowerer, op, sequence, &|b, [index, input], states| {
-            let auxiliary = all.auxiliary.map(|other| {
-                b.take(other.value, index, time, OutOfRange::Clamp).map(|step| other.with(step))
-            });
-            cell.step(
-                b,
-                op,
-                Fed { input: all.input.with(input), auxiliary: auxiliary.transpose()? },
-                states,
-            )
-        })
+    let (shape, axis) =
+        (dimensions::<3>(&lowerer.b, all.input.value)?, usize::from(!op.flag("time_major")));
+    let (time, batch) = (Time { steps: shape[axis], is_backward, axis }, shape[1 - axis]);
+    with_states(lowerer, op, cell.states(), |lowerer, mut states| {
+        let b = &mut lowerer.b;
+        for state in &mut states {
+            *state = b.reshape(*state, &[batch, b.ty(*state).count() / batch.max(1)])?;
+        }
+        let (states, outputs) = time.run(b, &states, |b, index, states| {
+            let mut now = |all| b.take(all, index, axis, OutOfRange::Clamp);
+            let input = all.input.with(now(all.input.value)?);
+            let auxiliary = all
+                .auxiliary
+                .map(|other| now(other.value).map(|step| other.with(step)))
+                .transpose()?;
+            cell.step(b, op, Fed { input, auxiliary }, states)
+                .map(|(states, output)| (states, vec![output]))
+        })?;
+        Ok((states, outputs[0]))
     })
 }
 

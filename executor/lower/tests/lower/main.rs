@@ -9,6 +9,7 @@ mod hlo_elements;
 mod hlo_linear_algebra;
 mod hlo_products;
 mod manual;
+mod onnx;
 mod partial;
 mod tensorflow;
 mod tf_data;

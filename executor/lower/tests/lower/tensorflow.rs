@@ -31,7 +31,7 @@ fn run(
 }
 
 /// Floats agree to four digits, since kernels sum in different orders, or within `floor`.
-fn compare(actual: &Tensor, expected: &Tensor, floor: f64) -> Result<()> {
+pub fn compare(actual: &Tensor, expected: &Tensor, floor: f64) -> Result<()> {
     let is_exact = expected.dtype().integer_range().is_some();
     let differs = |(a, e): (opscope_ir::Scalar, opscope_ir::Scalar)| {
         let (x, y) = (a.to_complex(), e.to_complex());

@@ -1,0 +1,1 @@
+"""Small cases for each ONNX op, with ONNX Runtime's results."""
