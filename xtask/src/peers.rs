@@ -1,12 +1,13 @@
 //! Sets the fused plan against production runtimes, on the cases of the large set.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::binary::{Choice, Opscope, target_folder};
 
@@ -22,7 +23,7 @@ pub struct Arguments {
     data: Option<PathBuf>,
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,2")]
     threads: Vec<u16>,
-    /// Print each class of ops' share of the time beside the peers' own profiles, for GraphDef cases
+    /// Print each class of ops' share of the time beside the peers' own profiles, on one thread
     #[arg(long)]
     shares: bool,
     #[arg(long, env = "PYTHON", value_name = "FILE", default_value = "python3")]
@@ -45,13 +46,10 @@ enum Entry {
     Nodes(Vec<String>),
 }
 
-#[derive(Deserialize)]
-struct Timing {
-    #[serde(default)]
-    peer: String,
-    median_ms: Option<f64>,
-    #[serde(default)]
-    matches: bool,
+/// A runtime, and the flags that give it a case in a format that it reads.
+struct Peer {
+    runtime: &'static str,
+    flags: Vec<OsString>,
 }
 
 /// The sides take turns, so that drift in the machine's speed meets both.
@@ -60,29 +58,55 @@ const TURNS: usize = 2;
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let opscope = arguments.binary.get()?;
     let folders = arguments.folders()?;
-    if arguments.shares {
-        let mut script = arguments.script("xtask/op_shares.py");
-        script.arg(&opscope.path).args(folders);
-        return Ok(u8::from(!script.status()?.success()).into());
+    match arguments.shares {
+        true => println!("| Case | Peer | Class | As written | Fused | In the peer |"),
+        false => println!("| Case | Threads | opscope, ms | Fastest peer, ms | Ratio |"),
     }
-    println!("| Case | Threads | opscope, ms | Fastest peer, ms | Ratio |");
-    println!("| --- | ---: | ---: | --- | ---: |");
+    println!("|{}", " --- |".repeat(if arguments.shares { 6 } else { 5 }));
     for folder in folders {
         let case: Case = serde_json::from_slice(&std::fs::read(folder.join("case.json"))?)?;
+        let name = folder.file_name().unwrap_or_default().display().to_string();
+        let mut peers = arguments.peers(&folder, &case)?;
+        if arguments.shares {
+            peers.iter().try_for_each(|peer| arguments.print_shares(&opscope, &name, peer))?;
+            continue;
+        }
+        peers.retain(|peer| arguments.agrees(&opscope, peer));
         for &threads in &arguments.threads {
-            let (mut own, mut peers) = (f64::INFINITY, Vec::new());
+            let (mut own, mut times) = (f64::INFINITY, Vec::new());
             for _ in 0..TURNS {
-                peers.extend(arguments.time_peers(&folder, &case, threads)?);
-                own = own.min(time_opscope(&opscope, &folder, &case, threads)?);
+                for peer in &peers {
+                    let bench = arguments.in_runtime(&opscope, "bench", peer);
+                    times.push((median_ms(bench, threads)?, peer.runtime));
+                }
+                let mut bench = opscope.command("bench");
+                bench.args(case.flags(&folder));
+                own = own.min(median_ms(bench, threads)?);
             }
-            let fastest = peers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
-            let name = folder.file_name().unwrap_or_default().display();
+            let fastest = times.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
             let (best, peer) =
                 fastest.with_context(|| format!("no peer gave the results of {name}"))?;
             println!("| {name} | {threads} | {own:.1} | {best:.1}, {peer} | {:.2} |", own / best);
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+impl Case {
+    fn flags(&self, folder: &Path) -> Vec<OsString> {
+        let mut flags = with_inputs(folder.join(&self.model), folder.join("inputs.npz"));
+        match &self.entry {
+            Entry::Function(name) => flags.push(format!("--entry={name}").into()),
+            Entry::Nodes(nodes) => {
+                flags.extend(nodes.iter().map(|n| format!("--fetch={n}").into()))
+            }
+        }
+        flags
+    }
+}
+
+fn with_inputs(model: PathBuf, inputs: PathBuf) -> Vec<OsString> {
+    vec![model.into(), "--inputs".into(), inputs.into()]
 }
 
 impl Arguments {
@@ -108,36 +132,83 @@ impl Arguments {
         Ok(folders)
     }
 
-    /// The peers that read the format, and whose results match.
-    fn time_peers(&self, folder: &Path, case: &Case, threads: u16) -> Result<Vec<(f64, String)>> {
-        let peers = match &*case.format {
-            "mlir" => &["xla"][..],
-            "savedmodel" => &["tensorflow"],
-            _ => &["onnxruntime", "litert"],
+    /// The runtime that reads the case, and those that do once it is converted.
+    fn peers(&self, folder: &Path, case: &Case) -> Result<Vec<Peer>> {
+        const ONNX: (&str, &str) = ("onnxruntime", "onnx");
+        let (runtime, conversions) = match &*case.format {
+            "graphdef" => ("tensorflow", &[ONNX, ("litert", "tflite")][..]),
+            "tflite" => ("litert", &[ONNX][..]),
+            "savedmodel" => ("tensorflow", &[][..]),
+            "onnx" => ("onnxruntime", &[][..]),
+            _ => ("xla", &[][..]),
         };
-        let mut script = self.script("xtask/bench_peers.py");
-        script.arg(folder).arg(format!("--threads={threads}"));
-        script.args(["--seconds=2", "--iterations=5", "--peers"]).args(peers);
-        let matching = rows::<Timing>(&mut script)?.into_iter().filter(|timing| timing.matches);
-        Ok(matching.filter_map(|timing| Some((timing.median_ms?, timing.peer))).collect())
+        let mut peers = vec![Peer { runtime, flags: case.flags(folder) }];
+        for &(runtime, extension) in conversions {
+            match self.converted(folder, case, extension)? {
+                Some(model) => {
+                    let inputs = model.with_added_extension("npz");
+                    peers.push(Peer { runtime, flags: with_inputs(model, inputs) });
+                }
+                None => eprintln!("{} could not be converted for {runtime}", folder.display()),
+            }
+        }
+        Ok(peers)
+    }
+
+    /// A conversion is kept for as long as the model does not change.
+    fn converted(&self, folder: &Path, case: &Case, extension: &str) -> Result<Option<PathBuf>> {
+        let kept = target_folder().join("converted");
+        std::fs::create_dir_all(&kept)?;
+        let target =
+            kept.join(folder.file_name().unwrap_or_default()).with_added_extension(extension);
+        let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let mut script = self.script("xtask/convert_case.py");
+        script.arg(folder).arg(&target).stdout(std::io::stderr());
+        let is_kept = changed(&target) > changed(&folder.join(&case.model));
+        Ok((is_kept || script.status()?.success()).then_some(target))
+    }
+
+    fn in_runtime(&self, opscope: &Opscope, subcommand: &str, peer: &Peer) -> Command {
+        let mut command = opscope.command(subcommand);
+        command.args(&peer.flags).args(["--runtime", peer.runtime, "--python"]).arg(&self.python);
+        command.env("TF_ENABLE_ONEDNN_OPTS", "1");
+        command
+    }
+
+    /// Whether a peer runs the case, and gives the results that opscope does.
+    fn agrees(&self, opscope: &Opscope, peer: &Peer) -> bool {
+        let compare = || {
+            let (scratch, mut profile) =
+                (tempfile::tempdir()?, self.in_runtime(opscope, "profile", peer));
+            profile.args(["--quick", "--out"]).arg(scratch.path().join("run"));
+            let notes = answer(profile)?["notes"].take();
+            let mut notes = notes.as_array().into_iter().flatten();
+            let differing = notes.find(|note| note["kind"] == "runtime_disagrees");
+            differing.map_or(Ok(()), |note| Err(anyhow!("{}", note["message"])))
+        };
+        compare().inspect_err(|error| eprintln!("{} is left out: {error}", peer.runtime)).is_ok()
+    }
+
+    fn print_shares(&self, opscope: &Opscope, name: &str, peer: &Peer) -> Result<()> {
+        let scratch = tempfile::tempdir()?;
+        let (run, mut profile) =
+            (scratch.path().join("run"), self.in_runtime(opscope, "profile", peer));
+        profile.args(["--threads=1", "--out"]).arg(&run);
+        answer(profile)?;
+        let status =
+            self.script("xtask/op_shares.py").arg(run).args([name, peer.runtime]).status()?;
+        ensure!(status.success(), "the shares of {name} could not be computed");
+        Ok(())
     }
 }
 
-fn time_opscope(opscope: &Opscope, folder: &Path, case: &Case, threads: u16) -> Result<f64> {
-    let mut bench = opscope.command("bench");
-    bench.arg(folder.join(&case.model)).arg("--inputs").arg(folder.join("inputs.npz"));
-    match &case.entry {
-        Entry::Function(name) => bench.arg(format!("--entry={name}")),
-        Entry::Nodes(nodes) => bench.args(nodes.iter().map(|node| format!("--fetch={node}"))),
-    };
-    bench.args(["--json", &format!("--threads={threads}")]);
-    rows::<Timing>(&mut bench)?.pop().and_then(|timing| timing.median_ms).context("opscope failed")
+fn median_ms(mut bench: Command, threads: u16) -> Result<f64> {
+    bench.arg(format!("--threads={threads}"));
+    answer(bench)?["median_ms"].as_f64().context("opscope gave no time")
 }
 
-/// The JSON objects that a command prints.
-fn rows<T: DeserializeOwned>(command: &mut Command) -> Result<Vec<T>> {
-    let output =
-        command.stderr(Stdio::inherit()).output().with_context(|| format!("{command:?}"))?;
-    let objects = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-    Ok(objects.collect::<serde_json::Result<_>>()?)
+fn answer(mut command: Command) -> Result<Value> {
+    let output = command.arg("--json").stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(serde_json::from_slice(&output.stdout)?)
 }

@@ -1,0 +1,95 @@
+"""Runs one model in one runtime, a command at a time, and sleeps between commands."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import json
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from channel import Channel
+
+if TYPE_CHECKING:
+    from job import Runner
+
+LONGEST_SPIN_S = 0.3
+
+
+class Worker:
+    """Each method is a command, and gives the answer."""
+
+    runner: Runner
+
+    def load(self) -> dict[str, Any]:
+        from job import Job
+
+        job = Job(Path(__file__).parent)
+        self.runner = importlib.import_module(f"run_{job.runtime}").load(job)
+        self.request = 0
+        self.has_results = False
+        return {"loaded": self.runner.version}
+
+    def run(self, request: int) -> dict[str, Any]:
+        self.request, self.has_results = request, True
+        return {"ran": self.runner.run(request)}
+
+    def profile(self, request: int) -> dict[str, Any]:
+        from job import NoProfiler
+
+        try:
+            milliseconds = self.runner.profile(request)
+        except NoProfiler as reason:
+            return {"no_profiler": str(reason)}
+        self.request, self.has_results = request, False
+        return {"ran": milliseconds}
+
+    def results(self) -> dict[str, Any]:
+        if not self.has_results:
+            self.run(self.request)
+        self.runner.job.write_results(self.runner.results())
+        return {"written": None}
+
+    def finish(self) -> dict[str, Any]:
+        self.runner.finish()
+        return {"written": None}
+
+
+def others_are_running() -> bool:
+    """Whether another thread of this process has or wants a core. Only Linux says."""
+    with suppress(OSError):
+        for task in Path("/proc/self/task").iterdir():
+            state = (task / "stat").read_bytes().rpartition(b") ")[2][:1]
+            if state == b"R" and int(task.name) != threading.get_native_id():
+                return True
+    return False
+
+
+def settle() -> None:
+    """Thread pools spin after a run, and would take a core from whatever is timed next."""
+    deadline = time.monotonic() + LONGEST_SPIN_S
+    while others_are_running() and time.monotonic() < deadline:
+        time.sleep(0.0002)
+
+
+def main() -> None:
+    channel, worker = Channel(), Worker()
+    faulthandler.enable(all_threads=False)
+    for line in sys.stdin:
+        command, *arguments = json.loads(line)
+        try:
+            answer = getattr(worker, command)(*arguments)
+        except ModuleNotFoundError as error:
+            answer = {"missing": str(error)}
+        except Exception as error:
+            answer = {"refused": str(error).strip() or repr(error)}
+        settle()
+        channel.send(**answer)
+
+
+if __name__ == "__main__":
+    main()
