@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod advice;
 mod batch;
 mod bench;
 mod diff;
@@ -41,7 +42,7 @@ pub use lowering::Lowered;
 pub use model::Model;
 pub use opscope_import::Options as Reading;
 pub use opscope_reports::{
-    Baseline, BatchIndex, Clusters, Diff, Note, Run, Runtime, Stats, polars,
+    Advice, Baseline, BatchIndex, Clusters, Diff, Note, Run, Runtime, Stats, polars,
 };
 pub use opscope_runtime::PlanKind;
 pub use settings::{Budget, Settings};

@@ -71,6 +71,12 @@ impl Settings {
         self.max_memory.unwrap_or_else(host::available_memory).try_into().unwrap_or(usize::MAX)
     }
 
+    /// The same, with nothing that fixes the sizes of the inputs.
+    pub(crate) fn without_sizes(&self) -> Settings {
+        let (inputs, shapes, named_shapes, dims) = Default::default();
+        Settings { inputs, shapes, named_shapes, dims, ..self.clone() }
+    }
+
     pub(crate) fn lowering(&self) -> opscope_lower::Options {
         let named = |(input, sizes): (&String, &Vec<String>)| {
             (input.clone(), sizes.iter().map(|size| size.as_str().into()).collect())

@@ -24,9 +24,10 @@ mod tests;
 mod text;
 
 pub use analysis::Sorted;
-pub use batch::{BatchIndex, Job, JobStatus};
+pub use analysis::layers::Layer;
+pub use batch::{BatchIndex, Job, JobStatus, THREADS};
 pub use diff::{
-    Amount, Change, Diff, FusionChange, Metric, ModelDiff, OpChange, Ruling, TypeChange,
+    Amount, Cause, Change, Diff, FusionChange, Metric, ModelDiff, OpChange, Ruling, TypeChange,
 };
 pub use digest::{
     Digest, DigestOp, Hindrance, Measured, RuntimeTimes, Site, Stored, Subject, Times,
@@ -38,12 +39,12 @@ pub use history::{History, Standing};
 pub use polars;
 pub use private::Paths;
 pub use run::{
-    Baseline, Batch, Blocked, Ceilings, Estimator, Finding, FindingKind, Group, GroupBy, Host,
-    InBaseline, LiveMemory, Model, Note, Op, PeakTensor, Plan, Port, Run, Runtime, RuntimeSummary,
-    Sample, Saving, SourceFrame, Step, Summary, Verdict, keep_quiet_rounds, mean, quieter_half,
-    run_ms, variant,
+    Advice, AdviceKind, Baseline, Basis, Batch, Blocked, Ceilings, Estimator, Finding, FindingKind,
+    Group, GroupBy, Host, InBaseline, LiveMemory, Model, NextStep, Note, Op, PeakTensor, Plan,
+    Port, Run, Runtime, RuntimeSummary, Sample, Saving, SourceFrame, Step, Summary, Verdict,
+    keep_quiet_rounds, mean, mean_interval, quieter_half, run_ms, variant,
 };
 pub use screen::View;
 pub use stats::{Clusters, EntryPoint, Obstacle, OpCount, Parameters, Stats, TypeCost};
 pub use store::is_stored;
-pub use text::{bytes, duration, joined_ops, printable};
+pub use text::{bytes, duration, joined_ops, listed, percent, printable};

@@ -145,7 +145,7 @@ impl<'a> Report<'a> {
         });
         let label = |found: &&crate::Finding| match found.sites.len() {
             1 => run.finding_title(found),
-            sites => format!("{} ({sites} sites)", run.finding_title(found)),
+            sites => format!("{} ({sites} places)", run.finding_title(found)),
         };
         let [before, after] = [run.summary.latency_ms, run.summary.fused_ms];
         let whole = Bar {

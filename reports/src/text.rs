@@ -60,7 +60,8 @@ pub fn bytes(count: u64) -> String {
     scaled(count, "B")
 }
 
-pub(crate) fn percent(share: f64) -> String {
+/// Such as `4.2%` or `37%`.
+pub fn percent(share: f64) -> String {
     match share.abs() {
         0.0 => "0%".into(),
         size if size < 0.0005 => "<0.1%".into(),
@@ -89,7 +90,7 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 }
 
 /// Such as `a, b and 3 more`.
-pub(crate) fn listed(names: &[String], most: usize) -> String {
+pub fn listed(names: &[String], most: usize) -> String {
     let mut shown: Vec<_> = names.iter().take(most).map(|name| shorten(name, 60)).collect();
     if names.len() > most {
         shown.push(format!("{} more", integer((names.len() - most) as u64)));

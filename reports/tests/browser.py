@@ -47,11 +47,36 @@ def zooms(page: Page) -> None:
     expect(graph).not_to_contain_text("layer.py")
 
 
-def links_to_evidence(page: Page) -> None:
-    blocked = page.locator("#blocked-0 .evidence")
-    expect(blocked).to_be_hidden()
-    page.get_by_role("link", name="cannot be fused").click()
-    expect(blocked).to_be_in_viewport()
+def lands_on_the_op_that_advice_names(page: Page) -> None:
+    page.locator(".insights").get_by_role("link", name="See the op").click()
+    named = page.locator("tr.named")
+    expect(named).to_contain_text("block0/Relu")
+    expect(named.locator("td").first).to_be_in_viewport(ratio=1)
+
+
+def labels_boxes_readably(page: Page) -> None:
+    boxes = page.locator("#flame-graph button")
+    expect(boxes.first).to_contain_text("all ops")
+    assert not [label for label in boxes.all_inner_texts() if "…" in label and len(label) < 10]
+
+
+def tells_rows_apart(page: Page) -> None:
+    rows = page.locator("#roofline tbody tr")
+    names = [" ".join(row.locator("td.name:visible").all_inner_texts()) for row in rows.all()]
+    assert len(set(names)) == len(names) > 1, names
+
+
+def shows_the_runtime_first(page: Page) -> None:
+    expect(page.locator(".tile").first).to_contain_text("ONNX Runtime 1.0")
+    expect(page.locator("#flame-status")).to_contain_text("in ONNX Runtime")
+    page.get_by_role("button", name="opscope, as written").click()
+    expect(page.locator("#flame-status")).to_contain_text("opscope's kernels")
+
+
+def leads_back_to_its_batch(page: Page) -> None:
+    expect(page).to_have_title("resnet[batch=8] · opscope")
+    link = page.get_by_role("link", name="All jobs")
+    assert link.evaluate("link => link.href") == Path(sys.argv[1], "index.html").resolve().as_uri()
 
 
 def shows_names_as_text(page: Page) -> None:
@@ -72,7 +97,11 @@ def finds_one_op_among_many(page: Page) -> None:
 CHECKS: list[tuple[str, Callable[[Page], None]]] = [
     ("network", sorts_and_filters),
     ("network", zooms),
-    ("network", links_to_evidence),
+    ("network", lands_on_the_op_that_advice_names),
+    ("network", labels_boxes_readably),
+    ("network", tells_rows_apart),
+    ("runtime", shows_the_runtime_first),
+    ("jobs/resnet/run-1/report", leads_back_to_its_batch),
     ("hostile", shows_names_as_text),
     ("single", shows_one_row),
     ("large", finds_one_op_among_many),

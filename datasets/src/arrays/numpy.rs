@@ -108,8 +108,13 @@ fn with_axes_reversed(tensor: Tensor) -> Result<Tensor> {
 /// Whether a file is an archive of `out0`, `out1`, ... and nothing else.
 pub fn holds_results(path: &std::path::Path) -> bool {
     let archive = std::fs::File::open(path).ok().and_then(|file| ZipArchive::new(file).ok());
-    archive.is_some_and(|archive| {
-        (0..archive.len()).all(|index| archive.index_for_name(&format!("out{index}.npy")).is_some())
+    let is_result = |name: &[u8]| {
+        name.strip_prefix(b"out").is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
+    };
+    archive.is_some_and(|mut archive| {
+        (0..archive.len()).all(|index| {
+            archive.by_index_raw(index).is_ok_and(|member| is_result(member.name_raw()))
+        })
     })
 }
 

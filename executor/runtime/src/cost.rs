@@ -86,12 +86,21 @@ impl Graph {
             Op::Gather(_) => {
                 (bytes(&[&node.inputs[1..], &node.outputs].concat()), bytes(&node.outputs))
             }
+            // An argument is not ours to change, so it is copied first.
+            Op::Scatter(_) if self.is_argument(node.inputs[0]) => {
+                let updates = self.ty(node.inputs[1]).byte_size() as u64;
+                (bytes(&node.inputs), bytes(&node.outputs).saturating_add(updates))
+            }
             Op::Scatter(_) => {
                 (bytes(&node.inputs[1..]), self.ty(node.inputs[1]).byte_size() as u64)
             }
             _ => (bytes(&node.inputs), bytes(&node.outputs)),
         };
         Some(Cost { work, bytes_read, bytes_written })
+    }
+
+    fn is_argument(&self, value: ValueId) -> bool {
+        matches!(self.producer(self.viewed(value)).op, Op::Input(_))
     }
 
     /// The distinct bytes behind a value: a broadcast has no more than what it repeats.

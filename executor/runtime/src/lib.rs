@@ -6,6 +6,7 @@
 mod allowance;
 mod bind;
 mod builder;
+mod change;
 mod cost;
 mod elementwise;
 mod environment;
@@ -24,6 +25,7 @@ mod strides;
 mod tile;
 
 pub use builder::{Builder, Checkpoint, ContractionAxes, broadcast_shape};
+pub use change::{Change, CostlyActivation};
 pub use cost::{Cost, Costs};
 pub use elementwise::{Binary, Comparison, Reducer, Unary};
 pub use environment::Environment;

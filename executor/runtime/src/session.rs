@@ -10,8 +10,8 @@ use crate::machine::Machine;
 use crate::plan::{Code, Slot};
 use crate::runaway::Watch;
 use crate::{
-    Costs, Datum, Environment, Graph, InputId, OriginId, Plan, PlanKind, Result, Role, ValueId,
-    ensure, rewrite,
+    Change, Costs, Datum, Environment, Graph, InputId, OriginId, Plan, PlanKind, Result, Role,
+    ValueId, ensure, rewrite,
 };
 
 pub struct Session {
@@ -65,7 +65,23 @@ impl Session {
 
     /// Rewrites the graph, chooses kernels and packs weights. The variables start again.
     pub fn plan(&mut self, kind: PlanKind) -> Result<Plan> {
+        self.plan_of(self.graph.clone(), kind)
+    }
+
+    /// The fused plan of the model as it would be after a change.
+    pub fn plan_changed(&mut self, change: &Change) -> Result<Plan> {
         let mut graph = self.graph.clone();
+        let argument = |id: InputId| {
+            self.environment.tensor(&self.graph.inputs[id].ty, self.machine.inputs[id].clone())
+        };
+        let donated = graph.apply(change, argument)?;
+        let mut plan = self.plan_of(graph, PlanKind::Fused)?;
+        plan.donated = donated;
+        self.reset(&plan)?;
+        Ok(plan)
+    }
+
+    fn plan_of(&mut self, mut graph: Graph, kind: PlanKind) -> Result<Plan> {
         let rewrites = rewrite::rewrite(&mut graph, kind)?;
         let mut plan = Plan::new(graph, &self.environment, self.machine.held_bytes())?;
         plan.rewrites = rewrites;
@@ -80,6 +96,10 @@ impl Session {
 
     /// Gives the variables, and so the random state, the values that they had before the first step.
     pub fn reset(&mut self, plan: &Plan) -> Result<()> {
+        for &(variable, input) in &plan.donated {
+            let value = self.machine.inputs[input].clone();
+            self.machine.arena[plan.variables[variable].clone()].copy_from_slice(&value);
+        }
         for (id, value) in self.initial.iter() {
             match value {
                 Some(Datum::Tensor(tensor))

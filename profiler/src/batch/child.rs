@@ -30,6 +30,7 @@ pub(super) fn run(
         let mut child = Command::new(&settings.program)
             .args(["profile", "--json", "--out"])
             .arg(std::path::absolute(folder)?)
+            .arg(format!("--job={}", task.job.name))
             .arg(format!("--timeout={}", task.timeout.as_secs_f64()))
             .args(task.max_memory.map(|limit| format!("--max-memory={limit}")))
             .args(&task.arguments)

@@ -3,6 +3,7 @@
 mod child;
 mod merge;
 mod stamp;
+mod sweep;
 mod task;
 
 use std::path::{Path, PathBuf};

@@ -8,6 +8,7 @@ use opscope_reports::{
 };
 
 use super::Gate;
+use super::groups::{Group, groups, present};
 use super::matching::Matching;
 
 /// The most ops that are named for one total.
@@ -46,6 +47,7 @@ pub(super) fn list_ops(matching: &Matching, compared: &mut ModelDiff) {
 
 /// Needs the fusions of `compared`.
 pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -> Vec<Change> {
+    let groups = groups(matching, |_| None);
     let work: [(_, Count); 4] = [
         (Metric::Macs, |op| op.macs),
         (Metric::Flops, |op| op.flops),
@@ -54,13 +56,18 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
     ];
     let mut changes: Vec<_> = work
         .into_iter()
-        .flat_map(|(metric, count)| summed(matching, metric, count, gate))
+        .flat_map(|(metric, count)| summed(matching, &groups, metric, count, gate))
         .collect();
 
     // More ops, or fewer of them fused, are a price worth paying for less work.
     let has_less_work = changes.iter().any(|change| change.verdict == Ruling::Better);
-    let uncounted =
-        summed(matching, Metric::Uncounted, |op| Some(op.flops.map_or(op.count, |_| 0)), gate);
+    let uncounted = summed(
+        matching,
+        &groups,
+        Metric::Uncounted,
+        |op| Some(op.flops.map_or(op.count, |_| 0)),
+        gate,
+    );
     changes.extend(
         uncounted.into_iter().filter(|change| change.old.value() + change.new.value() > 0.0),
     );
@@ -72,7 +79,7 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
                     so only those of new ops are gated.";
         compared.notes.push(note.into());
     }
-    let mut structure = summed(matching, Metric::Ops, |op| Some(op.count), gate);
+    let mut structure = summed(matching, &groups, Metric::Ops, |op| Some(op.count), gate);
     structure.extend(kernels(matching, gate, compared));
     if has_less_work {
         structure.retain(|change| change.op.is_none());
@@ -111,15 +118,14 @@ pub(super) fn peaks(matching: &Matching, gate: &Gate, notes: &mut Vec<String>) -
 }
 
 /// The change of a total, and if that is a regression, of the ops that added most to it.
-fn summed(matching: &Matching, metric: Metric, count: Count, gate: &Gate) -> Vec<Change> {
-    // A cost that is unknown on one side is left out on both.
-    let known = |pair: [Option<_>; 2]| {
-        let [old, new] = pair.map(|op| op.map_or(Some(0), count));
-        Some((pair, [old?, new?]))
-    };
-    let mut rows: Vec<_> = matching.all().filter_map(known).collect();
-    let totals =
-        [0, 1].map(|side| rows.iter().map(|(_, values)| values[side]).fold(0, u64::saturating_add));
+fn summed(
+    matching: &Matching,
+    groups: &[Group],
+    metric: Metric,
+    count: Count,
+    gate: &Gate,
+) -> Vec<Change> {
+    let totals = known_sums(matching.all(), count);
     let partial = matching.sides.map(|side| side.ops.iter().any(|op| count(op).is_none()));
     let verdict = match gate.judge(metric, totals) {
         // What is left out may be more than was saved.
@@ -127,30 +133,40 @@ fn summed(matching: &Matching, metric: Metric, count: Count, gate: &Gate) -> Vec
         verdict => verdict,
     };
     let total = Change { partial, ..Change::new(metric, totals.map(Amount::Count), verdict) };
-    rows.retain(|(_, [old, new])| new > old && total.verdict == Ruling::Regression);
+    if total.verdict != Ruling::Regression {
+        return vec![total];
+    }
+    let own =
+        |group: &Group| known_sums(group.pairs().filter(|&pair| !present(pair).inserted), count);
+    let mut rows: Vec<_> = groups.iter().map(|group| (group, own(group))).collect();
+    rows.retain(|(_, [old, new])| new > old);
     rows.sort_by_key(|(_, [old, new])| Reverse(new - old));
-    let blame = |([old, new], values): ([Option<&DigestOp>; 2], [u64; 2])| {
-        Some(Change {
-            op: Some(new?.op.clone()),
-            name: Some(new?.label()),
-            cause: cause(old, new?),
+    let blame = |(group, values): (&Group, [u64; 2])| {
+        let blamed = group.blamed(|op| count(op).unwrap_or(0) as f64);
+        let [old_ms, new_ms] = group.sums(|op| op.times_ms.ms);
+        let is_timed = matching.sides.iter().all(|side| side.measured.is_some());
+        Change {
+            op: Some(present(blamed).op.clone()),
+            name: Some(present(blamed).label()),
+            cause: group.cause(blamed),
+            added_ms: is_timed.then_some(new_ms - old_ms),
             ..Change::new(metric, values.map(Amount::Count), Ruling::Regression)
-        })
+        }
     };
-    [total].into_iter().chain(rows.into_iter().take(BLAMED).filter_map(blame)).collect()
+    [total].into_iter().chain(rows.into_iter().take(BLAMED).map(blame)).collect()
 }
 
-/// What changed about an op that could make it cost more.
-pub(super) fn cause(old: Option<&DigestOp>, new: &DigestOp) -> Option<String> {
-    let Some(old) = old else { return Some("it is new".into()) };
-    if old.shapes != new.shapes {
-        Some(format!("its shapes went from ({}) to ({})", old.shapes, new.shapes))
-    } else if old.count < new.count {
-        Some(format!("there are {} ops of its type and shapes, up from {}", new.count, old.count))
-    } else {
-        (old.calls < new.calls)
-            .then(|| format!("it runs {} times, up from {}", new.calls, old.calls))
-    }
+/// A cost that is unknown on one side is left out on both.
+fn known_sums<'a>(
+    pairs: impl Iterator<Item = [Option<&'a DigestOp>; 2]>,
+    count: Count,
+) -> [u64; 2] {
+    let known = pairs.filter_map(|pair| {
+        let [old, new] = pair.map(|op| op.map_or(Some(0), count));
+        old.zip(new)
+    });
+    known
+        .fold([0; 2], |sums, (old, new)| [sums[0].saturating_add(old), sums[1].saturating_add(new)])
 }
 
 /// A lost fusion counts only if more kernels remain: the ops may have been joined in a better way.

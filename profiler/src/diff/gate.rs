@@ -63,6 +63,11 @@ impl Gate {
         }
     }
 
+    pub(super) fn has_budget(&self, metric: Metric) -> bool {
+        self.budgets.contains_key(&metric)
+            || (metric.is_time() && self.budgets.contains_key(&Metric::Time))
+    }
+
     /// As a share; `None` if the time is not gated. The budget of `time` serves the other times too.
     pub(super) fn smallest_slowdown(&self, metric: Metric) -> Option<f64> {
         match self.budgets.get(&metric).or(self.budgets.get(&Metric::Time)) {

@@ -62,13 +62,17 @@ impl<'a> Matching<'a> {
         [0, 1].map(|side| &self.sides[side].ops[ids[side]])
     }
 
-    /// Each of the model's own ops with its partner: the new ones in order, then the removed ones.
+    /// The positions of each op and its partner: the new ones in order, then the removed ones.
+    pub fn members(&self) -> impl Iterator<Item = [Option<usize>; 2]> {
+        let kept = self.partners[1].iter().enumerate().map(|(new, old)| [*old, Some(new)]);
+        let removed = self.partners[0].iter().enumerate().filter(|(_, new)| new.is_none());
+        kept.chain(removed.map(|(old, _)| [Some(old), None]))
+    }
+
+    /// Those of the model's own ops.
     pub fn all(&self) -> impl Iterator<Item = [Option<&'a DigestOp>; 2]> {
-        let [old, new] = self.sides.map(|side| &side.ops);
-        let kept =
-            new.iter().zip(&self.partners[1]).map(|(op, id)| [id.map(|id| &old[id]), Some(op)]);
-        let removed = old.iter().zip(&self.partners[0]).filter(|(_, id)| id.is_none());
-        let all = kept.chain(removed.map(|(op, _)| [Some(op), None]));
+        let all =
+            self.members().map(|ids| [0, 1].map(|side| Some(&self.sides[side].ops[ids[side]?])));
         all.filter(|pair| !pair.iter().flatten().any(|op| op.inserted))
     }
 

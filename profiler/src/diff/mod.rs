@@ -4,8 +4,10 @@ mod counts;
 mod evidence;
 mod fusions;
 mod gate;
+mod groups;
 mod matching;
 mod pairing;
+mod processes;
 #[cfg(test)]
 mod tests;
 mod times;
@@ -26,6 +28,7 @@ use crate::{Budget, Error, Model, Result, Settings};
 const TURNS: usize = 6;
 const CONFIRMING_TURNS: usize = 18;
 const MOST_TURNS: usize = 36;
+const LIKELY_GAIN: f64 = 0.05;
 
 /// Compares two run folders, two of batch folder, baseline and history, or two models.
 ///
@@ -86,10 +89,8 @@ fn compare_models(
             for (place, side) in [turn % 2, 1 - turn % 2].into_iter().enumerate() {
                 let done =
                     |share: f64| ((2 * turn + place) as f64 + share.min(1.0)) / (2 * turns) as f64;
-                let (run, _) =
-                    models[side].profile_without_ceilings(settings[side], each, &mut |s| {
-                        progress(done(s))
-                    })?;
+                let run = models[side]
+                    .profile_to_compare(settings[side], each, &mut |s| progress(done(s)))?;
                 sides[side].digests.push(Digest::of(&run)?);
             }
         }
@@ -101,10 +102,14 @@ fn compare_models(
                 false => effect >= smallest && change.verdict == Ruling::Inconclusive,
             })
         };
-        if budget == Budget::Quick
-            || turns >= MOST_TURNS
-            || !compared.changes.iter().any(is_suspect)
-        {
+        // A gain that is not sure yet would excuse what fails.
+        let gain = compared
+            .deciding_time()
+            .filter(|time| time.effect < Some(-LIKELY_GAIN) && time.effect.is_some());
+        let may_be_excused = compared.verdict() == Ruling::Regression
+            && gain.is_some_and(|time| time.verdict != Ruling::Better);
+        let is_open = may_be_excused || compared.changes.iter().any(is_suspect);
+        if budget == Budget::Quick || turns >= MOST_TURNS || !is_open {
             return Ok(compared);
         }
         turns += TURNS;
@@ -130,8 +135,41 @@ fn compare(old: &Subject, new: &Subject, gate: &Gate) -> ModelDiff {
     }
     compared.changes.extend(counts);
     compare_agreement([before, after], gate, &mut compared);
-    compared.changes.sort_by_key(|change| change.op.is_some());
+    excuse_for_speed(gate, &mut compared);
+    rank(&mut compared.changes);
     compared
+}
+
+/// The whole model first, and then the ops by the time that they add. A type counts for what it adds
+/// beyond those of its ops that fail by name.
+fn rank(changes: &mut [Change]) {
+    let fails_by_name = |c: &&Change| c.name.is_some() && c.verdict == Ruling::Regression;
+    let named: Vec<_> = changes.iter().filter(fails_by_name).cloned().collect();
+    let added = |change: &Change| {
+        let own = named
+            .iter()
+            .filter(|c| change.name.is_none() && (&c.op, c.metric) == (&change.op, change.metric));
+        let beyond = change.added_ms.unwrap_or(0.0) - own.filter_map(|c| c.added_ms).sum::<f64>();
+        if change.op.is_some() { beyond } else { f64::INFINITY }
+    };
+    changes.sort_by(|a, b| added(b).total_cmp(&added(a)));
+}
+
+/// A model that is surely faster fails only on a budget that the user set.
+fn excuse_for_speed(gate: &Gate, compared: &mut ModelDiff) {
+    if compared.deciding_time().is_none_or(|time| time.verdict != Ruling::Better) {
+        return;
+    }
+    let is_excused = |change: &&mut Change| {
+        change.verdict == Ruling::Regression
+            && !gate.has_budget(change.metric)
+            && !matches!(change.metric, Metric::Failures | Metric::Uncounted)
+    };
+    compared
+        .changes
+        .iter_mut()
+        .filter(is_excused)
+        .for_each(|change| change.verdict = Ruling::Allowed);
 }
 
 /// Times and memory hold for one host, whose latest result need not be the old side's last.
@@ -158,20 +196,15 @@ fn compare_measured(
         alike = vec![before];
     }
     let matching = rematched.as_ref().unwrap_or(latest);
-    compared.changes =
-        times::gate([alike, new.iter().collect()], matching, gate, &mut compared.notes);
+    times::gate([alike, new.iter().collect()], matching, gate, compared);
     let peaks = counts::peaks(matching, gate, &mut compared.notes);
     compared.changes.extend(peaks);
 }
 
-/// A fused plan that gives other results has no time worth comparing.
 fn compare_agreement(sides: [&Digest; 2], gate: &Gate, compared: &mut ModelDiff) {
     let disagree = sides.map(|side| side.plans_agree == Some(false));
     if disagree == [false; 2] {
         return;
-    }
-    for change in compared.changes.iter_mut().filter(|change| change.metric == Metric::FusedTime) {
-        (change.verdict, change.effect, change.noise) = (Ruling::NotGated, None, None);
     }
     let which = match disagree {
         [true, true] => "both sides",

@@ -1,6 +1,6 @@
 //! Comparisons of invented digests, whose times come from a seeded generator and no clock.
 
-use opscope_reports::{DigestOp, Hindrance, Measured, RuntimeTimes, Site};
+use opscope_reports::{DigestOp, Hindrance, Measured, RuntimeTimes, Site, Times};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -152,7 +152,10 @@ fn timed(seed: u64, second: usize, factor: impl Fn(usize) -> f64) -> Digest {
         (0..16).map(|_| level * random.random_range(0.99..1.02)).collect::<Vec<f64>>()
     };
     let mut digest = chain("Conv:a Conv:b Conv:c Conv:d Add Relu Tanh Pool Pad Mean");
-    digest.ops.iter_mut().enumerate().for_each(|(id, op)| op.times_ms = times(id).into());
+    digest.ops.iter_mut().enumerate().for_each(|(id, op)| {
+        op.times_ms = times(id).into();
+        op.fused_ms = op.times_ms.clone();
+    });
     let whole: Vec<f64> =
         (0..16).map(|at| digest.ops.iter().map(|op| op.times_ms.stretches[at]).sum()).collect();
     digest.measured = Some(Measured {
@@ -173,9 +176,12 @@ fn time_of(seed: u64, factor: impl Fn(usize) -> f64) -> ModelDiff {
 fn a_slow_op_and_a_slow_kernel_are_named() {
     for seed in 0..20 {
         assert_eq!(time_of(seed, |_| 1.0).verdict(), Ruling::Unchanged);
-        assert_eq!(blamed(&time_of(seed, |op| if op == 1 { 1.15 } else { 1.0 })), ["time Conv b"]);
+        assert_eq!(
+            blamed(&time_of(seed, |op| if op == 1 { 1.15 } else { 1.0 })),
+            ["fused_time Conv b"]
+        );
         let kernel = blamed(&time_of(seed, |op| if op < 4 { 1.2 } else { 1.0 }));
-        assert!(kernel.contains(&"time Conv".into()), "{kernel:?}");
+        assert!(kernel.contains(&"fused_time Conv".into()), "{kernel:?}");
     }
 }
 
@@ -217,7 +223,7 @@ fn a_slowdown_of_everything_needs_turns_to_be_told_from_drift() {
     assert_eq!(time_of(1, slower).verdict(), Ruling::Inconclusive);
     let old: Vec<_> = (0..6).map(|turn| timed(turn, 2 * turn as usize, |_| 1.0)).collect();
     let new: Vec<_> = (0..6).map(|turn| timed(turn + 9, 2 * turn as usize + 1, slower)).collect();
-    assert!(blamed(&compared(&old, &new, &[])).contains(&"time".into()));
+    assert!(blamed(&compared(&old, &new, &[])).contains(&"fused_time".into()));
     assert_eq!(blamed(&compared(&old, &new, &["time=20%"])), [""; 0]);
 }
 
@@ -226,7 +232,7 @@ fn long_ops_on_a_busy_machine_are_inconclusive() {
     let lengths = |op| if op == 0 { 100.0 } else { 5.0 };
     let old = [timed(1, 0, lengths)];
     let mut new = [timed(2, 9, |op| lengths(op) * if op == 0 { 2.0 } else { 1.0 })];
-    assert!(blamed(&compared(&old, &new, &[])).contains(&"time Conv a".into()));
+    assert!(blamed(&compared(&old, &new, &[])).contains(&"fused_time Conv a".into()));
     new[0].measured.as_mut().unwrap().waiting_share = Some(0.5);
     assert_eq!(compared(&old, &new, &[]).verdict(), Ruling::Inconclusive);
 }
@@ -277,7 +283,10 @@ fn counts_are_gated_against_the_latest_result_and_times_against_this_hosts() {
     let mut new = [timed(2, 9, |op| if op == 1 { 1.5 } else { 1.0 })];
     new[0].ops[0].macs = Some(1001);
     let found = blamed(&compared(&[timed(1, 0, |_| 1.0), elsewhere.clone()], &new, &[]));
-    assert!(found.contains(&"time Conv b".into()) && found.contains(&"macs".into()), "{found:?}");
+    assert!(
+        found.contains(&"fused_time Conv b".into()) && found.contains(&"macs".into()),
+        "{found:?}"
+    );
     assert_eq!(blamed(&compared(&[elsewhere], &new, &[])), ["macs", "macs Conv a"]);
 }
 
@@ -297,4 +306,52 @@ fn with_a_runtime_its_time_decides() {
     assert_eq!(blamed(&compared(&old, &deployed(2, 3.0, 1.0), &[])), [""; 0]);
     let found = blamed(&compared(&old, &deployed(2, 1.0, 3.0), &[]));
     assert_eq!(found[..2], ["runtime_time", "runtime_time Conv b"]);
+}
+
+/// Ops with the given times as written, none of them fused.
+fn with_times(ops: &str, times_ms: &[f64], second: usize) -> Digest {
+    let (mut digest, steady) = (chain(ops), |ms: f64| Times::from(vec![ms; 16]));
+    for (op, &ms) in digest.ops.iter_mut().zip(times_ms) {
+        (op.times_ms, op.fused_ms) = (steady(ms), steady(ms));
+        op.macs = Some(if op.op.ends_with("Conv") { 1000 } else { 0 });
+    }
+    let whole = steady(times_ms.iter().sum());
+    digest.measured = Some(Measured {
+        started: format!("2030-01-01T00:00:{second:02}Z"),
+        latency_ms: whole.clone(),
+        fused_ms: whole,
+        calibration_ms: steady(1.0),
+        ..Measured::default()
+    });
+    digest
+}
+
+#[test]
+fn a_split_op_is_blamed_on_what_adds_the_time_and_the_causes_add_up() {
+    let old =
+        with_times("Pad FusedConv Add Pool FusedConv Mean", &[5.0, 10.0, 1.0, 5.0, 10.0, 5.0], 0);
+    let new = with_times(
+        "Pad Conv Bias Relu Add Pool Conv Bias Relu Mean",
+        &[5.0, 9.5, 3.0, 2.0, 1.3, 5.0, 9.5, 3.0, 2.0, 5.0],
+        9,
+    );
+    let compared = compared(&[old], &[new], &[]);
+    let first = compared.regressions().find(|change| change.op.is_some()).unwrap();
+    assert_eq!(first.op.as_deref(), Some("Bias"));
+    let cause = &compared.causes[0];
+    assert_eq!(
+        (&*cause.change, cause.added_ms),
+        ("2 FusedConv became 2 Bias, 2 Conv and 2 Relu", 9.0)
+    );
+    let added: f64 = compared.causes.iter().map(|cause| cause.added_ms).sum();
+    assert!((added - compared.deciding_time().unwrap().added_ms.unwrap()).abs() < 1e-9);
+}
+
+#[test]
+fn a_surely_faster_model_fails_only_on_the_users_own_budget() {
+    let old = [with_times("Pad Conv Pool Mean", &[2.0, 30.0, 2.0, 2.0], 0)];
+    let new = [with_times("Pad ThinConv ThinConv Pool Mean", &[2.0, 3.0, 3.0, 2.6, 2.0], 9)];
+    let faster = compared(&old, &new, &[]);
+    assert_eq!((faster.verdict(), blamed(&faster)), (Ruling::Allowed, Vec::new()));
+    assert_eq!(blamed(&compared(&old, &new, &["macs=10%"]))[0], "macs");
 }

@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use opscope_ir::Tensor;
 use opscope_reports::Sorted;
 use opscope_reports::variant::{AS_WRITTEN, FUSED};
-use opscope_runtime::{OriginId, Plan, PlanKind};
+use opscope_runtime::{Change, OriginId, Plan, PlanKind};
 
 use super::{TimedStep, Variant, milliseconds};
 use crate::Result;
@@ -38,16 +38,27 @@ struct Tally {
 impl<'a> PlanVariant<'a> {
     pub fn new(workload: &'a RefCell<Workload>, kind: PlanKind) -> Result<PlanVariant<'a>> {
         let plan = workload.borrow_mut().session.plan(kind)?;
-        Ok(PlanVariant {
+        let name = if kind == PlanKind::AsWritten { AS_WRITTEN } else { FUSED };
+        Ok(PlanVariant::of(workload, plan, name))
+    }
+
+    /// The fused plan of the model after a change.
+    pub fn changed(workload: &'a RefCell<Workload>, change: &Change) -> Result<PlanVariant<'a>> {
+        let plan = workload.borrow_mut().session.plan_changed(change)?;
+        Ok(PlanVariant::of(workload, plan, "changed"))
+    }
+
+    fn of(workload: &'a RefCell<Workload>, plan: Plan, name: &'static str) -> PlanVariant<'a> {
+        PlanVariant {
             calls: Vec::new(),
             starts_ms: Vec::new(),
-            name: if kind == PlanKind::AsWritten { AS_WRITTEN } else { FUSED },
+            name,
             workload,
             has_run: false,
             reading_ms: reading_ms(),
             times_ms: vec![Vec::new(); plan.steps.len()],
             plan,
-        })
+        }
     }
 
     /// Times one run from the initial state. Every variant's first run is of the first request.

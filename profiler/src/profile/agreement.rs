@@ -48,12 +48,11 @@ pub(super) fn runtime_tolerance(graph: &Graph) -> f64 {
     }
 }
 
-/// The result in which the first list is furthest from the second, and the L2 distance there over the
+/// The position of the result in which the first list is furthest from the second, and the L2 distance there over the
 /// second's norm; no distance if their shapes, strings or infinities differ.
-pub(crate) fn largest_difference([tried, right]: [&[Tensor]; 2]) -> Option<(String, Option<f64>)> {
-    let differences = (0..tried.len().max(right.len())).map(|index| {
-        (format!("out{index}"), tried.get(index).zip(right.get(index)).and_then(difference))
-    });
+pub(crate) fn largest_difference([tried, right]: [&[Tensor]; 2]) -> Option<(usize, Option<f64>)> {
+    let differences = (0..tried.len().max(right.len()))
+        .map(|index| (index, tried.get(index).zip(right.get(index)).and_then(difference)));
     differences.max_by(|a, b| a.1.unwrap_or(f64::INFINITY).total_cmp(&b.1.unwrap_or(f64::INFINITY)))
 }
 

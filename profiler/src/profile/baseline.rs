@@ -77,8 +77,8 @@ pub(super) fn judge(
 
 /// What the user's runtime was seen to do. `kernels` has, for each op of a site, the runtime's kernel
 /// that stands for it, if one does.
-pub(super) fn seen(rewrite: &Rewrite, kernels: &[(OriginId, Option<usize>)]) -> Judgement {
-    let mut joined = BTreeMap::<usize, Vec<OriginId>>::new();
+pub(super) fn seen(rewrite: &Rewrite, kernels: &[(OriginId, Option<u32>)]) -> Judgement {
+    let mut joined = BTreeMap::<u32, Vec<OriginId>>::new();
     for (origin, kernel) in kernels.iter().filter_map(|&(origin, kernel)| Some((origin, kernel?))) {
         joined.entry(kernel).or_default().push(origin);
     }

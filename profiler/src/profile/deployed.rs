@@ -4,6 +4,8 @@ use opscope_ir::Tensor;
 use opscope_reports::variant::RUNTIME;
 use opscope_reports::{Baseline, Note, Run, Runtime, RuntimeSummary, keep_quiet_rounds};
 
+use opscope_runtime::Graph;
+
 use super::agreement;
 use super::ops::OpTable;
 use crate::measure::{Variant, sample};
@@ -45,7 +47,7 @@ impl UsersRuntime {
         run: &mut Run,
         table: &OpTable,
         results: Option<[&[Tensor]; 2]>,
-        tolerance: f64,
+        graph: &Graph,
     ) -> Result<()> {
         let (mut summary, steps, warnings) = match self {
             UsersRuntime::Live(name, mut deployed) => {
@@ -69,9 +71,11 @@ impl UsersRuntime {
         run.steps.extend(table.stored(RUNTIME, steps));
         let notes = &mut run.summary.notes;
         notes.extend(warnings.into_iter().map(|message| Note::Warning { message }));
-        if let Some((output, difference)) = results.and_then(agreement::largest_difference) {
+        if let Some((index, difference)) = results.and_then(agreement::largest_difference) {
             summary.difference = difference;
-            if difference.is_none_or(|difference| difference > tolerance) {
+            if difference.is_none_or(|difference| difference > agreement::runtime_tolerance(graph))
+            {
+                let output = graph.result_key(index).to_string();
                 notes.push(Note::RuntimeDisagrees { runtime: summary.name, output, difference });
             }
         }

@@ -1,7 +1,5 @@
 //! Turns the fuser's rewrites into findings: repeated sites together, with their measured saving.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
 use opscope_reports::variant::{AS_WRITTEN, FUSED, RUNTIME};
 use opscope_reports::{Blocked, Finding, FindingKind, InBaseline, Op, Run, Saving, Verdict};
@@ -27,7 +25,7 @@ pub(super) struct Evidence<'a> {
 impl Evidence<'_> {
     /// `is_converted` says that the model is what the TFLite converter made.
     pub fn findings(&self, is_converted: bool) -> Result<Vec<Finding>> {
-        let (roles, kernels) = (Roles::new(self.graph), self.runtime_kernels());
+        let (roles, kernels) = (Roles::new(self.graph), self.run.leaders(RUNTIME));
         let groups: Vec<_> = self.grouped(false).collect();
         let members = |(_, rewrites): &(_, Vec<&Rewrite>)| {
             let ids: Vec<_> = rewrites.iter().flat_map(|r| self.ops(r)).map(|op| op.id).collect();
@@ -35,8 +33,8 @@ impl Evidence<'_> {
         };
         let savings =
             self.run.savings(&Vec::from_iter(groups.iter().map(members)), [AS_WRITTEN, FUSED])?;
-        let judged = |rewrite: &&Rewrite| match &kernels {
-            Some(kernels) => {
+        let judged = |rewrite: &&Rewrite| match self.run.runs(RUNTIME, true).next() {
+            Some(_) => {
                 let kernel =
                     |origin| self.table.ids[origin].and_then(|id| kernels.get(&id)).copied();
                 let ops = self.table.working(&rewrite.origins).into_iter();
@@ -78,15 +76,6 @@ impl Evidence<'_> {
             }
         };
         Ok(groups.into_iter().zip(savings).map(finding).collect())
-    }
-
-    /// For each op, the largest kernel of the user's runtime that stands for it; `None` without any.
-    fn runtime_kernels(&self) -> Option<HashMap<u32, usize>> {
-        let steps = self.run.steps.iter().enumerate().filter(|(_, step)| step.variant == RUNTIME);
-        let mut steps: Vec<_> = steps.collect();
-        steps.sort_by_key(|(_, step)| step.ops.len());
-        let kernels = steps.iter().flat_map(|(at, step)| step.ops.iter().map(|&op| (op, *at)));
-        (!steps.is_empty()).then(|| kernels.collect())
     }
 
     /// Whether the baseline makes a rewrite at its sites, and how much of the saving it gets. Where it

@@ -22,7 +22,8 @@ use opscope_runtime::{Costs, Plan, PlanKind, Role};
 use self::deployed::UsersRuntime;
 use self::findings::Evidence;
 use self::least::FusedWork;
-use self::ops::OpTable;
+pub(crate) use self::ops::OpTable;
+use crate::advice::{self, Bench, Case};
 use crate::measure::{Measurement, PlanVariant, Variant, measure, milliseconds};
 use crate::workload::Workload;
 use crate::{Budget, ErrorKind, Model, Result, Settings, host};
@@ -31,6 +32,12 @@ use crate::{Budget, ErrorKind, Model, Result, Settings, host};
 const NOISY: f64 = 0.1;
 /// Fewer rounds cannot tell a saving from noise.
 const FEWEST_ROUNDS: usize = 6;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    TimesOnly,
+    WithAdvice,
+}
 
 impl Model {
     /// Measures every op under both plans, and in the user's runtime if the settings name one.
@@ -41,7 +48,7 @@ impl Model {
         budget: Budget,
         progress: &mut dyn FnMut(f64),
     ) -> Result<Run> {
-        let (mut run, work) = self.profile_without_ceilings(settings, budget, progress)?;
+        let (mut run, work) = self.measured(settings, budget, Depth::WithAdvice, progress)?;
         // After the model's memory and threads are gone. Without room for it there is no roofline.
         run.summary.ceilings =
             host::ceilings(settings.thread_count(), settings.memory_limit()).ok();
@@ -52,15 +59,26 @@ impl Model {
         Ok(run)
     }
 
-    pub(crate) fn profile_without_ceilings(
+    /// A profile with only what a comparison needs.
+    pub(crate) fn profile_to_compare(
         &self,
         settings: &Settings,
         budget: Budget,
         progress: &mut dyn FnMut(f64),
+    ) -> Result<Run> {
+        Ok(self.measured(settings, budget, Depth::TimesOnly, progress)?.0)
+    }
+
+    fn measured(
+        &self,
+        settings: &Settings,
+        budget: Budget,
+        depth: Depth,
+        progress: &mut dyn FnMut(f64),
     ) -> Result<(Run, FusedWork)> {
         let start = Instant::now();
         let workload = RefCell::new(Workload::new(self, settings)?);
-        let measured = self.measure(&workload, start, settings, budget, progress);
+        let measured = self.measure(&workload, start, settings, budget, depth, progress);
         let (mut run, work) = measured.map_err(|error| error.in_file(&self.name))?;
         run.make_private();
         Ok((run, work))
@@ -72,6 +90,7 @@ impl Model {
         start: Instant,
         settings: &Settings,
         budget: Budget,
+        depth: Depth,
         progress: &mut dyn FnMut(f64),
     ) -> Result<(Run, FusedWork)> {
         let mut plans = own_plans(workload, settings)?;
@@ -90,7 +109,8 @@ impl Model {
         run.summary.waiting_share = waiting.and_then(host::Waiting::share);
         run.samples = samples;
 
-        let workload = &mut *workload.borrow_mut();
+        let (shared, mut borrowed) = (workload, workload.borrow_mut());
+        let workload = &mut *borrowed;
         let mut costs = <[Costs; 2]>::default();
         if let Some([written, fused]) = &plans {
             for (costs, own) in costs.iter_mut().zip([written, fused]) {
@@ -116,10 +136,10 @@ impl Model {
                 }
                 _ => None,
             };
-            runtime.record(&mut run, &table, compared, agreement::runtime_tolerance(graph))?;
+            runtime.record(&mut run, &table, compared, graph)?;
         }
         run.estimate()?;
-        let Some([written, fused]) = &plans else { return Ok((run, FusedWork::default())) };
+        let Some([written, mut fused]) = plans else { return Ok((run, FusedWork::default())) };
 
         let evidence = Evidence {
             graph,
@@ -133,6 +153,23 @@ impl Model {
         run.batches = tfrt::batches(graph, &table, &run.ops);
         add_memory(&mut run, &table, &written.plan, &fused.plan);
         let work = FusedWork::of(&run, &fused.plan, &costs[1]);
+        if depth == Depth::WithAdvice {
+            let case = Case { settings, graph, fused: &fused.plan, table: &table, run: &run };
+            let (ideas, summary) = (case.ideas(), &run.summary);
+            let taken_bytes =
+                summary.constant_bytes + summary.peak_bytes + fused.plan.packed_bytes as u64;
+            run.summary.next_steps = advice::next_steps(&run, &workload.dimensions);
+            drop((borrowed, written));
+            let mut bench = Bench {
+                model: self,
+                settings,
+                budget,
+                workload: shared,
+                fused: &mut fused,
+                taken_bytes,
+            };
+            advice::weigh(ideas, &mut bench, &mut run)?;
+        }
         Ok((run, work))
     }
 

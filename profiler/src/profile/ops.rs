@@ -10,7 +10,7 @@ use super::provenance::describe;
 use crate::measure::{PlanVariant, TimedStep};
 
 #[derive(Default)]
-pub(super) struct OpTable {
+pub(crate) struct OpTable {
     pub ops: Vec<Op>,
     /// The row of each origin that is part of a step.
     pub ids: SecondaryMap<OriginId, Option<u32>>,

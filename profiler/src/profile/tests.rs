@@ -41,8 +41,7 @@ fn each_runtime_gets_the_fusions_that_it_is_known_to_make() {
         let judged = [Baseline::TensorFlow, Baseline::Xla, Baseline::TfLite].map(|baseline| {
             let settings =
                 Settings { baseline: Some(baseline), threads: Some(1), ..Settings::default() };
-            let (run, _) =
-                model.profile_without_ceilings(&settings, Budget::Quick, &mut |_| ()).unwrap();
+            let run = model.profile_to_compare(&settings, Budget::Quick, &mut |_| ()).unwrap();
             let [finding] = &run.findings[..] else { panic!("{ops:?} is not one finding") };
             assert_eq!(finding.pattern.len(), ops.len() + 1);
             let (least, most) = (finding.saved_ms.min(0.0), finding.saved_ms.max(0.0));

@@ -35,6 +35,8 @@ pub(crate) struct Workload {
     pub values: Vec<Tensor>,
     /// The synthetic inputs that stand for a part of the model: its weights, or a skipped op's results.
     pub stand_ins: Vec<InputId>,
+    /// The names that `--dim` can bind.
+    pub dimensions: Vec<Name>,
     runs: usize,
 }
 
@@ -59,7 +61,7 @@ impl Workload {
         options.given = given.types();
         let lowered = opscope_lower::lower(&model.module, &options).map_err(in_model)?;
         refuse_failures(&lowered, settings).map_err(|error| error.in_file(&model.name))?;
-        let Lowered { graph, entry, notices, mut stand_ins, .. } = lowered;
+        let Lowered { graph, entry, notices, mut stand_ins, dimensions, .. } = lowered;
         let mut warnings = [model.warnings.clone(), notices, given.warnings.clone()].concat();
 
         let requests = given.requests(&graph)?;
@@ -97,9 +99,20 @@ impl Workload {
         );
         notes.extend(freezing_hint(&graph, |id| usages[id]));
         stand_ins.retain(|id| !given.contains_key(id));
+        let dimensions = dimensions.into_iter().map(|(name, _)| name).collect();
         let mut session = Session::new(&graph, values.clone(), environment).map_err(in_model)?;
         session.watch_loops(&graph, synthetic, PATIENCE);
-        Ok(Workload { graph, entry, session, notes, requests, values, stand_ins, runs: 0 })
+        Ok(Workload {
+            graph,
+            entry,
+            session,
+            notes,
+            requests,
+            values,
+            stand_ins,
+            dimensions,
+            runs: 0,
+        })
     }
 
     /// Gives the arguments the values of the next request, if there are several.

@@ -39,6 +39,13 @@ fn a_history_gates_counts_and_failures_whatever_the_threads() {
             assert!(found.contains(&expected.into()), "{old}: {found:?}");
         }
     }
+    let shown =
+        sandbox.expect(0, "history history --add new --label second --standing rejected").stdout;
+    assert!(
+        shown.contains("b has not run since it failed in second")
+            && shown.contains("Too few results"),
+        "{shown}"
+    );
     sandbox.expect(0, "profile a.mlir --quick --out run");
     assert!(sandbox.expect(2, "diff history run").stderr.contains("nothing was compared"));
 }

@@ -15,3 +15,4 @@ mod profile;
 mod replacing;
 mod stats;
 mod stored;
+mod sweep;

@@ -60,7 +60,7 @@ impl Run {
     }
 
     /// The share of batched rows that are padding, and their part of the batches' time.
-    pub(crate) fn padding(&self) -> (f64, f64) {
+    pub fn padding(&self) -> (f64, f64) {
         let (mut padded_rows, mut rows, mut lost_ms) = (0.0, 0.0, 0.0);
         for batch in &self.batches {
             padded_rows += batch.padding() * batch.padded_size as f64 * batch.batches as f64;

@@ -49,6 +49,8 @@ impl Stacking {
 #[derive(Debug, Serialize)]
 pub(crate) struct Node {
     pub name: String,
+    /// Its name without what its parent's says already.
+    pub label: String,
     pub ms: f64,
     pub ops: u64,
     /// The op type that takes most of the time, which gives the node its colour.
@@ -100,7 +102,7 @@ fn tree(name: &str, ops: &[Stacked], smallest_ms: f64) -> Node {
         below.into_iter().partition(|(_, ops)| alone || total(ops) >= smallest_ms);
     let mut children: Vec<_> =
         large.iter().map(|(name, ops)| tree(name, ops, smallest_ms)).collect();
-    children.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    children = gathered(children);
     let rest: Vec<Stacked> =
         small.iter().flat_map(|(_, ops)| ops).map(|&(_, ms, tint)| (&[][..], ms, tint)).collect();
     if !rest.is_empty() {
@@ -110,5 +112,39 @@ fn tree(name: &str, ops: &[Stacked], smallest_ms: f64) -> Node {
     let mut by_tint = [0.0; TINTS];
     ops.iter().for_each(|(_, ms, tint)| by_tint[*tint] += ms);
     let tint = (0..TINTS).max_by(|a, b| by_tint[*a].total_cmp(&by_tint[*b])).unwrap_or_default();
-    Node { name: shorten(name, 160), ms: total(ops), ops: ops.len() as u64, tint, children }
+    let name = shorten(name, 160);
+    Node { label: name.clone(), name, ms: total(ops), ops: ops.len() as u64, tint, children }
+}
+
+/// Siblings, the slowest first. Where there are too many to read, those whose labels start alike,
+/// as `conv2_block1` and `conv2_block2` do, get a parent for that start.
+fn gathered(mut nodes: Vec<Node>) -> Vec<Node> {
+    const READABLE: usize = 8;
+    if nodes.len() > READABLE {
+        let mut families = BTreeMap::<Option<String>, Vec<Node>>::new();
+        for node in nodes.drain(..) {
+            let start = node
+                .label
+                .split_once('_')
+                .filter(|(start, rest)| !start.is_empty() && !rest.is_empty());
+            families.entry(start.map(|(start, _)| start.into())).or_default().push(node);
+        }
+        for (start, mut members) in families {
+            let Some(label) = start.filter(|_| members.len() > 1) else {
+                nodes.append(&mut members);
+                continue;
+            };
+            let first = &members[0];
+            let name = first.name[..first.name.len() - first.label.len() + label.len()].to_owned();
+            members
+                .iter_mut()
+                .for_each(|member| member.label = member.label[label.len() + 1..].into());
+            let (ms, ops) =
+                (members.iter().map(|m| m.ms).sum(), members.iter().map(|m| m.ops).sum());
+            let children = gathered(members);
+            nodes.push(Node { name, label, ms, ops, tint: children[0].tint, children });
+        }
+    }
+    nodes.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    nodes
 }

@@ -1,24 +1,14 @@
-//! A run in plain sentences: what is slow, why, where, and what to try first.
+//! A run in plain sentences: what is slow, why and where, and what fusing would gain.
 
 use std::collections::BTreeMap;
 
-use crate::analysis::roofline::{Bound, Roof};
-use crate::run::{Blocked, Finding, FindingKind, Group, InBaseline, Op, Run, Verdict};
-use crate::text::{counted, duration, percent, short_op, shorten};
-
-/// Less than this share of the run is not worth a place among the first findings.
-const WORTH_TRYING: f64 = 0.005;
-
-pub(crate) struct Insight {
-    pub headline: String,
-    pub detail: String,
-    /// The id of the part of the page that holds the evidence.
-    pub anchor: String,
-}
+use crate::run::{Finding, Group, InBaseline, Op, Run};
+use crate::text::{counted, duration, short_op, shorten};
 
 impl Run {
-    /// The slowest op type, what bounds it, and the place where most of its time is spent.
-    pub(crate) fn hot_spot(&self, by_type: &[Group]) -> Option<String> {
+    /// The slowest op type, what bounds it, and the place where most of its time is spent;
+    /// and the slowest op there.
+    pub(crate) fn hot_spot(&self, by_type: &[Group]) -> Option<(String, u32)> {
         let slowest = by_type.first().filter(|group| group.time_ms > 0.0)?;
         let ops: Vec<_> = self.ops.iter().filter(|op| op.op == slowest.key).collect();
         let share = |ms| self.share(ms);
@@ -37,7 +27,12 @@ impl Run {
             None if !op.scope.is_empty() => Some(op.scope.clone()),
             None => (!op.outputs.is_empty()).then(|| op.signature()),
         };
-        if let Some((place, ms)) = heaviest(&ops, place) {
+        let costliest = heaviest(&ops, place);
+        let there = ops
+            .iter()
+            .filter(|op| place(op).as_ref() == costliest.as_ref().map(|(place, _)| place));
+        let first = there.max_by(|a, b| a.time_ms.total_cmp(&b.time_ms))?.id;
+        if let Some((place, ms)) = costliest {
             let place = shorten(&place, 90);
             text += &if ms >= slowest.time_ms * 0.999 {
                 format!(". All of that is at {place}")
@@ -45,75 +40,7 @@ impl Run {
                 format!(". Its costliest place is {place} ({} of the time)", share(ms))
             };
         }
-        Some(text + ".")
-    }
-
-    /// The three most valuable things to try. What the baseline runtime does anyway comes last.
-    pub(crate) fn insights(&self, roofline: &[(Group, Roof)]) -> Vec<Insight> {
-        let worth = |ms: f64| ms >= self.op_time_ms() * WORTH_TRYING;
-        let findings = self.ranked_findings().into_iter().enumerate();
-        let saving = findings
-            .filter(|(_, found)| self.verdict(found) == Verdict::Saves && worth(found.saved_ms));
-        let (free, real): (Vec<_>, Vec<_>) =
-            saving.partition(|(_, found)| found.in_baseline == InBaseline::Yes);
-        let made = |&(rank, found): &(usize, &Finding)| self.finding_insight(rank, found);
-
-        let (padding, padding_ms) = self.padding();
-        let padded = worth(padding_ms).then(|| Insight {
-            headline: format!("Padding costs about {}", duration(padding_ms)),
-            detail: format!(
-                "{} of the batched rows are padding. Allow batch sizes closer to those that occur.",
-                percent(padding)
-            ),
-            anchor: "batches".into(),
-        });
-        let blocked =
-            self.ranked_blocked().into_iter().next().filter(|blocked| worth(blocked.time_ms));
-        // An op without work of its own, such as a loop, has no roof to reach.
-        let far = roofline.iter().find(|(_, roof)| roof.least_ms > 0.0 && worth(roof.lost_ms));
-        let (above, below) =
-            real.split_at(real.partition_point(|(_, found)| found.saved_ms >= padding_ms));
-        (above.iter().map(made))
-            .chain(padded)
-            .chain(below.iter().chain(&free).map(made))
-            .chain(blocked.map(|blocked| self.blocked_insight(blocked)))
-            .chain(far.map(|(group, roof)| roof_insight(group, roof)))
-            .take(3)
-            .collect()
-    }
-
-    fn finding_insight(&self, rank: usize, found: &Finding) -> Insight {
-        let share = self.share(found.saved_ms);
-        let sites = counted(found.sites.len() as u64, "site");
-        let action = match found.kind {
-            FindingKind::Fusion => format!("Fusing {}", self.finding_title(found)),
-            FindingKind::Simplification => {
-                format!(
-                    "Simplifying {} ({})",
-                    self.pattern(&found.pattern, &found.sites),
-                    found.rule
-                )
-            }
-        };
-        let saving = self.saving(found);
-        let place =
-            self.place(&found.sites).map(|place| format!(", such as {place}")).unwrap_or_default();
-        let baseline = self.baseline_says(found).unwrap_or_default();
-        Insight {
-            headline: format!("{action} saves {share} of the time"),
-            detail: format!("{saving} at {sites}{place}. {baseline}").trim_end().into(),
-            anchor: format!("finding-{rank}"),
-        }
-    }
-
-    fn blocked_insight(&self, blocked: &Blocked) -> Insight {
-        let (sites, time) =
-            (counted(blocked.sites.len() as u64, "site"), duration(blocked.time_ms));
-        Insight {
-            headline: format!("{} cannot be fused", self.pattern(&blocked.pattern, &blocked.sites)),
-            detail: format!("At {sites}, whose ops take {time}, {}.", blocked.reason),
-            anchor: "blocked-0".into(),
-        }
+        Some((text + ".", first))
     }
 
     pub(crate) fn baseline_says(&self, found: &Finding) -> Option<String> {
@@ -185,43 +112,6 @@ impl Run {
             names = pattern.iter().collect();
         }
         crate::text::joined_ops(&names)
-    }
-
-    /// Where the slowest op of some sites is, in the user's terms.
-    fn place(&self, sites: &[Vec<u32>]) -> Option<String> {
-        let ops = sites.iter().flatten().filter_map(|id| self.op(*id));
-        let op = ops.max_by(|a, b| a.time_ms.total_cmp(&b.time_ms))?;
-        let name = shorten(&if op.scope.is_empty() { op.label() } else { op.scope.clone() }, 60);
-        Some(
-            op.source()
-                .map_or(name.clone(), |frame| format!("{name} ({})", shorten(&frame.short(), 60))),
-        )
-    }
-}
-
-fn roof_insight(group: &Group, roof: &Roof) -> Insight {
-    let remedy = match roof.bound {
-        Bound::Compute => {
-            "It is compute-bound: a shape that fills the vector units better would help."
-        }
-        Bound::Memory => {
-            "It is memory-bound: fewer bytes, or fusing it with a neighbour, would help."
-        }
-        Bound::Overhead => "Its calls are tiny: fewer, larger calls would help.",
-    };
-    Insight {
-        headline: format!(
-            "{} loses {} to the machine's limits",
-            shorten(&group.key, 60),
-            duration(roof.lost_ms)
-        ),
-        detail: format!(
-            "With {} it takes {}, where {} is possible. {remedy}",
-            shorten(&group.detail, 90),
-            duration(group.time_ms),
-            duration(roof.least_ms)
-        ),
-        anchor: "roofline".into(),
     }
 }
 

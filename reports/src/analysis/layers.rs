@@ -3,7 +3,7 @@
 //! The two join ops differently, so single ops cannot be compared. A layer can: it is the ops that
 //! one step of the fused plan stands for, with the runtime's kernels that those ops lead.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use polars::prelude::*;
 
@@ -18,7 +18,7 @@ const NAMED_SHARE: f64 = 0.2;
 
 row! {
     /// One layer, or several that share a key. Without ops, it is time that was tied to none.
-    pub(crate) struct Layer {
+    pub struct Layer {
         pub key: String,
         /// The types of its main ops.
         pub types: String,
@@ -37,7 +37,7 @@ row! {
 
 impl Run {
     /// What the runtime could gain most on comes first. With [`GroupBy::Op`], a row is one layer.
-    pub(crate) fn layers(&self, by: GroupBy) -> Result<Vec<Layer>> {
+    pub fn layers(&self, by: GroupBy) -> Result<Vec<Layer>> {
         if !self.has_runtime_steps() {
             return Ok(Vec::new());
         }
@@ -72,15 +72,12 @@ impl Run {
     }
 
     fn single_layers(&self, by: GroupBy) -> Vec<Layer> {
-        let steps = |variant| self.steps.iter().filter(move |step| step.variant == variant);
-        let mut layer_of = HashMap::new();
-        for step in steps(FUSED) {
-            layer_of.extend(step.ops.iter().map(|&op| (op, step.ops[0])));
-        }
+        let (layer_of, steps) =
+            (self.leaders(FUSED), self.steps.iter().filter(|s| s.variant == RUNTIME));
         let layer_of = |id: u32| layer_of.get(&id).copied().unwrap_or(id);
         let mut members = BTreeMap::<u32, (Vec<&Op>, BTreeSet<&str>)>::new();
         self.ops.iter().for_each(|op| members.entry(layer_of(op.id)).or_default().0.push(op));
-        for (leader, step) in steps(RUNTIME).filter_map(|s| Some((self.leader(&s.ops)?, s))) {
+        for (leader, step) in steps.filter_map(|s| Some((self.leader(&s.ops)?, s))) {
             members.entry(layer_of(leader)).or_default().1.insert(&step.kernel);
         }
         let layer = |(ops, kernels): (Vec<&Op>, BTreeSet<&str>)| {

@@ -14,11 +14,10 @@ words! {
     }
 }
 
-/// The least time that some work could take, and what sets it.
+/// What sets the least time that some work could take, and how far it is from that.
 #[derive(Clone, Copy)]
 pub(crate) struct Roof {
     pub bound: Bound,
-    pub least_ms: f64,
     /// Zero above the roof.
     pub lost_ms: f64,
 }
@@ -40,7 +39,7 @@ impl Ceilings {
             Bound::Memory
         };
         let measured = time_ms > 0.0 && self.gflop_per_s > 0.0 && self.gb_per_s > 0.0;
-        measured.then_some(Roof { bound, least_ms, lost_ms: (time_ms - least_ms).max(0.0) })
+        measured.then_some(Roof { bound, lost_ms: (time_ms - least_ms).max(0.0) })
     }
 }
 
@@ -80,12 +79,10 @@ mod tests {
     fn the_slower_ceiling_is_the_bound() {
         let machine = Ceilings { gflop_per_s: 100.0, gb_per_s: 10.0 };
         let roof = |flops, bytes, calls| {
-            machine
-                .roof(flops, bytes, calls, 3.0)
-                .map(|roof| (roof.bound, roof.least_ms, roof.lost_ms))
+            machine.roof(flops, bytes, calls, 3.0).map(|roof| (roof.bound, roof.lost_ms))
         };
-        assert_eq!(roof(200_000_000, 10_000_000, 1), Some((Bound::Compute, 2.0, 1.0)));
-        assert_eq!(roof(200_000_000, 40_000_000, 1), Some((Bound::Memory, 4.0, 0.0)));
-        assert_eq!(roof(200_000_000, 0, 10_000), Some((Bound::Overhead, 2.0, 1.0)));
+        assert_eq!(roof(200_000_000, 10_000_000, 1), Some((Bound::Compute, 1.0)));
+        assert_eq!(roof(200_000_000, 40_000_000, 1), Some((Bound::Memory, 0.0)));
+        assert_eq!(roof(200_000_000, 0, 10_000), Some((Bound::Overhead, 1.0)));
     }
 }

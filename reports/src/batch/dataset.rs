@@ -93,12 +93,18 @@ impl Dataset {
     pub fn files(&self) -> crate::Result<Files> {
         let dimensions: std::collections::BTreeSet<_> =
             self.sweeps.iter().flat_map(|s| s.keys()).collect();
-        let mut jobs = JobRow::to_frame(&self.jobs)?;
+        let (mut jobs, mut ops) = (JobRow::to_frame(&self.jobs)?, self.table(0)?);
         for name in dimensions {
             let values: Vec<_> = self.sweeps.iter().map(|sweep| sweep.get(name).copied()).collect();
-            jobs = jobs.hstack(&[column(&format!("sweep_{name}"), values.iter())?])?;
+            let measured = values.iter().zip(&self.jobs).filter(|(_, job)| job.report.is_some());
+            let of_ops = measured
+                .zip(&self.tables)
+                .flat_map(|((value, _), tables)| std::iter::repeat_n(value, tables[0].height()));
+            let name = format!("sweep_{name}");
+            ops = ops.hstack(&[column(&name, of_ops)?])?;
+            jobs = jobs.hstack(&[column(&name, values.iter())?])?;
         }
-        let frames = [jobs, self.table(0)?, self.table(1)?, self.table(2)?];
+        let frames = [jobs, ops, self.table(1)?, self.table(2)?];
         TABLES
             .iter()
             .zip(frames)

@@ -2,6 +2,7 @@
 
 mod dataset;
 mod show;
+mod sweep;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use self::dataset::{Dataset, Rank, TABLES};
+use self::sweep::Sweeps;
+pub use self::sweep::THREADS;
 use crate::digest::{DIGESTS, Digest, Subject, pack, write_baseline};
 use crate::frame::words;
 use crate::store::{Folder, Format, checksum};
@@ -17,6 +20,8 @@ use crate::{Result, Run, Summary, run};
 pub(crate) const FORMAT: Format = Format { index: "batch.json", version: 2 };
 const JOB_FORMAT: Format = Format { index: "job.json", version: 2 };
 const PAGE: &str = "index.html";
+/// The sweeps that are plotted; `jobs.parquet` holds all.
+const MOST_CURVES: usize = 12;
 const BASELINE: &str = "baseline.json";
 
 words! {
@@ -57,6 +62,7 @@ pub struct BatchIndex {
     pub jobs: Vec<Job>,
     pub page: PathBuf,
     dataset: Dataset,
+    sweeps: Sweeps,
     op_ranks: Vec<Rank>,
     fusion_ranks: Vec<Rank>,
 }
@@ -149,7 +155,8 @@ impl BatchIndex {
         // The lock comes first, so that of several shards the last to write sees all the others.
         let folder = Folder::create(batch, FORMAT)?;
         let jobs = jobs.iter().map(|job| job.resumed(batch)).collect::<Result<Vec<_>>>()?;
-        let (mut dataset, mut subjects) = (Dataset::default(), Vec::new());
+        let (mut dataset, mut sweeps, mut subjects) =
+            (Dataset::default(), Sweeps::default(), Vec::new());
         for job in &jobs {
             let numbers = (1..=job.runs).filter(|_| job.status == JobStatus::Done);
             let runs = numbers.map(|number| Run::open(&job.run_folder(batch, number)));
@@ -159,13 +166,20 @@ impl BatchIndex {
             let middle = by_latency.get(runs.len().saturating_sub(1) / 2);
             let report = |number: u32| format!("{}/run-{number}/report.html", job.place());
             dataset.add(job, middle.map(|&(run, number)| (run, report(number))))?;
+            middle.into_iter().for_each(|(run, _)| sweeps.add(job, run));
             let digests = runs.iter().map(Digest::of).collect::<Result<_>>()?;
             let subject = Subject { name: job.name.clone(), digests, failure: job.error.clone() };
             subjects.extend((job.status != JobStatus::Pending).then_some(subject));
         }
         let (op_ranks, fusion_ranks) = (dataset.op_ranks()?, dataset.fusion_ranks()?);
-        let index = BatchIndex { jobs, page: batch.join(PAGE), dataset, op_ranks, fusion_ranks };
+        let index =
+            BatchIndex { jobs, page: batch.join(PAGE), dataset, sweeps, op_ranks, fusion_ranks };
         let mut files = index.dataset.files()?;
+        for (curve, number) in index.sweeps.curves().take(MOST_CURVES).zip(1..) {
+            for (what, chart) in curve.charts() {
+                files.push((format!("sweep-{number}-{what}.png"), chart.png()?));
+            }
+        }
         files.push((PAGE.into(), index.html()?.into_bytes()));
         files.push((BASELINE.into(), write_baseline(&subjects)?.into_bytes()));
         files.push(pack(&subjects)?);

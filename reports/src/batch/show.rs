@@ -4,11 +4,11 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use crate::batch::dataset::{JobRow, Rank};
-use crate::batch::{BatchIndex, JobStatus};
+use crate::batch::{BatchIndex, JobStatus, MOST_CURVES};
 use crate::chart::{Bar, Bars, Chart, Ink, Panel};
 use crate::page::{Page, Section, tile};
 use crate::run::PARTIAL;
-use crate::screen::{BOLD, Screen, View, WARNING};
+use crate::screen::{BOLD, PLAIN, Screen, View, WARNING};
 use crate::table::{Column, Table};
 use crate::text::{bytes, counted, duration, integer, percent, printable, scaled, shorten};
 
@@ -26,9 +26,15 @@ impl BatchIndex {
             jobs.row([row.job.clone(), row.status.to_string()].into_iter().chain(row.figures()));
         }
         screen.table(&jobs);
+        for curve in self.sweeps.curves().take(MOST_CURVES) {
+            screen.gap();
+            screen.paragraph(BOLD, &curve.heading());
+            screen.table(&curve.table());
+            screen.paragraph(PLAIN, &curve.sentence());
+        }
         let rankings = [
             (["Op type", "Mean share", "Ops"], &self.op_ranks),
-            (["Rewrite", "Mean saving", "Sites"], &self.fusion_ranks),
+            (["Rewrite", "Mean saving", "Places"], &self.fusion_ranks),
         ];
         for ([key, share, count], ranks) in rankings {
             let numbers = [share, "Jobs", count].map(Column::number);
@@ -45,11 +51,7 @@ impl BatchIndex {
             screen.table(&table);
         }
         screen.gap();
-        for job in &self.jobs {
-            for line in job.error.iter().flat_map(|error| error.lines().take(1)) {
-                screen.paragraph(WARNING, &format!("{}: {}", job.name, shorten(line, 400)));
-            }
-        }
+        self.failures().for_each(|failure| screen.paragraph(WARNING, &failure));
         screen.line(BOLD, &format!("{}. Index: {}", self.tally(), self.page.display()));
         screen.finish()
     }
@@ -57,7 +59,18 @@ impl BatchIndex {
     pub fn json(&self) -> Value {
         json!({
             "jobs": self.dataset.jobs, "op_types": self.op_ranks, "fusions": self.fusion_ranks,
+            "sweeps": Vec::from_iter(self.sweeps.curves()),
             "index": self.page.to_string_lossy(),
+        })
+    }
+
+    fn failures(&self) -> impl Iterator<Item = String> {
+        self.jobs.iter().filter_map(|job| {
+            Some(format!(
+                "{} failed: {}",
+                job.name,
+                shorten(job.error.as_ref()?.lines().next()?, 400)
+            ))
         })
     }
 
@@ -84,19 +97,31 @@ impl BatchIndex {
             top.unwrap_or_default()
         };
         let of_all = format!("of {}", counted(self.jobs.len() as u64, "job"));
-        let lead = html! { dl.tiles {
+        let failures: Vec<_> = self.failures().take(BARS).collect();
+        let lead = html! { ul.notes { @for failure in &failures { li.caveat { (printable(failure)) } } } dl.tiles {
             (tile("Measured", &integer(self.count(|status| status == JobStatus::Done)), &of_all))
             (tile("Failed", &integer(self.count(JobStatus::is_failure)), &of_all))
             (top("Slowest op type", &self.op_ranks))
             (top("Best rewrite", &self.fusion_ranks))
         } };
         let ops = ranking("Share of the time", "op", Ink::Blue, &self.op_ranks);
-        let fusions = ranking("Share of the time saved", "site", Ink::Green, &self.fusion_ranks);
-        let sections = vec![
+        let fusions = ranking("Share of the time saved", "place", Ink::Green, &self.fusion_ranks);
+        let sweeps = html! { @for curve in self.sweeps.curves().take(MOST_CURVES) {
+            h3 { (printable(&curve.heading())) }
+            p { (printable(&curve.sentence())) }
+            (curve.table().html())
+            @for (_, chart) in curve.charts() { (chart.html()?) }
+        } };
+        let mut sections = Vec::from_iter(self.sweeps.curves().next().map(|_| Section {
+            id: "sweeps",
+            title: "Sweeps",
+            body: sweeps,
+        }));
+        sections.extend([
             Section { id: "ops", title: "Ops", body: ops.html()? },
             Section { id: "fusion", title: "Fusion", body: fusions.html()? },
             Section { id: "jobs", title: "Jobs", body: self.jobs_html() },
-        ];
+        ]);
         Ok(Page {
             title: "Batch".into(),
             subtitle: self.tally(),

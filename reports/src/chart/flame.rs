@@ -28,12 +28,12 @@ fn draw_node(figure: &mut Figure, node: &Node, area: Area) {
         Area { right: area.right - gap, bottom: area.bottom - 1.5, ..area },
         Ink::Tint(node.tint),
     );
-    let timed = format!("{}  {}", node.name, crate::duration(node.ms));
+    let timed = format!("{}  {}", node.label, crate::duration(node.ms));
     let style = Type { ink: Ink::Text, ..Type::SMALL };
     let text = if style.width(&timed) <= width - 10.0 {
         timed
     } else {
-        style.fit(&node.name, width - 10.0)
+        style.fit(&node.label, width - 10.0)
     };
     figure.text((area.left + 5.0, area.top + 10.0), text, style, Align::Left);
     figure.height = figure.height.max(area.bottom);

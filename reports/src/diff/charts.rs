@@ -8,8 +8,12 @@ const BARS: usize = 14;
 impl Diff {
     pub(super) fn models_chart(&self) -> Option<Chart> {
         let rows = self.models.iter().filter(|_| self.models.len() > 1);
-        let rows = rows.filter_map(|model| Some((model.model.clone(), model.total(Metric::Time)?)));
-        old_and_new("Time by model", "One run as written.", rows.take(Bars::MOST_ROWS).collect())
+        let rows = rows.filter_map(|model| Some((model.model.clone(), model.deciding_time()?)));
+        old_and_new(
+            "Time by model",
+            "One run: in your runtime if it was measured, and else fused.",
+            rows.take(Bars::MOST_ROWS).collect(),
+        )
     }
 }
 

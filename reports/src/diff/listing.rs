@@ -170,7 +170,13 @@ impl Diff {
             true => note.clone(),
             false => format!("{}: {note}", listed(&models, 3)),
         };
-        about.into_iter().map(line).collect()
+        let mut changes = self.detailed().into_iter().flat_map(|model| &model.changes);
+        let legend = changes.any(|change| change.effect.is_some()).then(|| {
+            "\"Adjusted\" is the change in time with the machine's own drift taken out. Chance alone \
+             can give as much as \"Margin\"."
+                .into()
+        });
+        about.into_iter().map(line).chain(legend).collect()
     }
 }
 
@@ -186,8 +192,23 @@ impl ModelDiff {
             || counts.clone().any(|change| change.old != change.new)
     }
 
-    /// A sentence for each op that regressed, and then one for the whole model.
+    /// What failed: a sentence for the whole model, and then one for each op. If it is surely faster,
+    /// what rose all the same.
     pub(super) fn sentences(&self, top: usize) -> Vec<String> {
+        if let Some(time) = self.deciding_time().filter(|time| time.verdict == Ruling::Better)
+            && self.verdict() != Ruling::Regression
+        {
+            let [old, new] = time.amounts();
+            let rose =
+                self.changes.iter().filter(|c| c.op.is_none() && c.verdict == Ruling::Allowed);
+            let rose: Vec<_> = rose.map(Change::phrase).collect();
+            let rose = (!rose.is_empty()).then(|| format!(" That outweighs {}.", listed(&rose, 8)));
+            let title = time.metric.title();
+            return vec![format!(
+                "The {title} fell from {old} to {new}.{}",
+                rose.unwrap_or_default()
+            )];
+        }
         let mut subjects = Vec::<(String, Vec<&Change>)>::new();
         for change in self.regressions() {
             let subject = change.subject();
@@ -196,27 +217,36 @@ impl ModelDiff {
                 None => subjects.push((subject, vec![change])),
             }
         }
-        let (whole, mut ops): (Vec<_>, Vec<_>) =
+        let (whole, ops): (Vec<_>, Vec<_>) =
             subjects.into_iter().partition(|(_, changes)| changes[0].op.is_none());
-        // A lost fusion comes with its cause, which tells the most.
-        ops.sort_by_key(|(_, changes)| changes.iter().all(|c| c.metric != Metric::Kernels));
         let sentence = |(subject, changes): &(String, Vec<&Change>)| {
             let mut phrases: Vec<_> = changes.iter().map(|change| change.phrase()).collect();
             phrases.dedup();
-            let cause = changes.iter().rev().find_map(|change| change.cause.as_deref());
+            // A lost fusion comes with its cause, which tells the most.
+            let telling = changes
+                .iter()
+                .filter(|c| c.cause.is_some())
+                .max_by_key(|c| c.metric == Metric::Kernels);
+            let cause = telling.and_then(|change| change.cause.as_deref());
+            let is_timed = changes.iter().any(|change| change.metric.is_time());
+            let added = changes[0].added_ms.filter(|&ms| ms > 0.0 && !is_timed);
+            let added = added
+                .map(|ms| format!(" That adds {} as written.", duration(ms)))
+                .unwrap_or_default();
             let because = cause.map(|cause| format!(", because {}", shorten(cause, 400)));
-            format!("{subject}: {}{}.", phrases.join(", "), because.unwrap_or_default())
+            format!("{subject}: {}{}.{added}", phrases.join(", "), because.unwrap_or_default())
         };
         let hidden = ops.len().saturating_sub(top) as u64;
         let more = (hidden > 0).then(|| format!("{} more.", integer(hidden)));
-        ops.iter().take(top).map(sentence).chain(more).chain(whole.iter().map(sentence)).collect()
+        whole.iter().chain(ops.iter().take(top)).map(sentence).chain(more).collect()
     }
 
     /// The tables that have rows, each with at most `top` of them.
     pub(super) fn tables(&self, top: usize) -> Vec<Table> {
         let figures = || {
             let [old, new, change] = ["Old", "New", "Change"].map(Column::number);
-            let [effect, noise] = ["Effect", "Noise"].map(|title| Column::number(title).optional());
+            let [effect, noise] =
+                ["Adjusted", "Margin"].map(|title| Column::number(title).optional());
             [old, new, change, effect, noise, Column::words("Verdict")]
         };
         let mut totals = Table::new([Column::words("Whole model")].into_iter().chain(figures()));
@@ -253,8 +283,34 @@ impl ModelDiff {
         let fusions =
             [("Fusion lost", &self.fusions_lost), ("Fusion gained", &self.fusions_gained)];
         let fusions = fusions.map(|(title, fusions)| fusion_table(title, fusions, top));
-        let all = [totals, times, types].into_iter().chain(lists).chain(fusions);
+        let all =
+            [totals, self.causes_table(), times, types].into_iter().chain(lists).chain(fusions);
         all.filter(|table| !table.is_empty()).collect()
+    }
+
+    fn causes_table(&self) -> Table {
+        let metric = self.causes.first().map(|cause| cause.metric).filter(|&m| m != Metric::Time);
+        let mut table = Table::new([
+            Column::name("Cause"),
+            Column::name("Where").optional(),
+            Column::number(if metric == Some(Metric::RuntimeTime) {
+                "Adds in the runtime"
+            } else {
+                "Adds fused"
+            }),
+            Column::number("Adds as written"),
+        ]);
+        for cause in &self.causes {
+            let signed = |ms: f64| format!("{}{}", if ms > 0.0 { "+" } else { "" }, duration(ms));
+            let place = cause.name.as_ref().zip(cause.op.as_ref());
+            table.row([
+                cause.change.clone(),
+                place.map(|(name, op)| format!("{name} ({op})")).unwrap_or_default(),
+                metric.map(|_| signed(cause.added_ms)).unwrap_or_default(),
+                signed(cause.added_as_written_ms),
+            ]);
+        }
+        table
     }
 
     /// The times of op types and single ops, the most serious and then the most changed first.
@@ -273,7 +329,7 @@ fn fusion_table(title: &str, fusions: &[FusionChange], top: usize) -> Table {
         let names = [joined_ops(&fusion.pattern), fusion.name.clone()];
         names.into_iter().chain([integer(fusion.sites), saved, fusion.rule.clone()]).collect()
     });
-    let names = [Column::name(title), Column::name("Where"), Column::number("Sites")];
+    let names = [Column::name(title), Column::name("Where"), Column::number("Places")];
     let others = [Column::number("Saves").optional(), Column::words("Rewrite").optional()];
     clipped(names.into_iter().chain(others), rows, top)
 }

@@ -21,6 +21,10 @@ pub struct ModelDiff {
     pub model: String,
     /// The whole model's figures, then those of op types and single ops.
     pub changes: Vec<Change>,
+    /// The time that is gated; `None` where a side has no times.
+    pub decisive: Option<Metric>,
+    /// What the time changed by. They add up to the change of the whole run.
+    pub causes: Vec<Cause>,
     /// The op types whose number changed.
     pub histogram: Vec<TypeChange>,
     pub added: Vec<OpChange>,
@@ -93,8 +97,23 @@ pub struct Change {
     pub noise: Option<f64>,
     /// A clause in lower case.
     pub cause: Option<String>,
+    /// The time that its ops add: in its own metric if that is a time, and else as written.
+    pub added_ms: Option<f64>,
     /// Whether the old and the new figure leave out ops that were skipped or could not be counted.
     pub partial: [bool; 2],
+}
+
+/// Ops that changed together, and the net time that they add.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Cause {
+    /// The op that adds the time; `None` in the last row, which holds all the rest.
+    pub op: Option<String>,
+    pub name: Option<String>,
+    /// A clause in lower case, such as `tf.Relu became tf.Softplus and tf.Tanh`.
+    pub change: String,
+    pub metric: Metric,
+    pub added_ms: f64,
+    pub added_as_written_ms: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -154,6 +173,7 @@ impl Change {
             effect: None,
             noise: None,
             cause: None,
+            added_ms: None,
             partial: [false; 2],
         }
     }
@@ -161,7 +181,16 @@ impl Change {
 
 impl ModelDiff {
     pub fn verdict(&self) -> Ruling {
-        self.changes.iter().map(|change| change.verdict).max().unwrap_or_default()
+        let is_only_shown = |change: &&Change| {
+            change.op.is_none() && change.metric.is_time() && Some(change.metric) != self.decisive
+        };
+        let judged = self.changes.iter().filter(|change| !is_only_shown(change));
+        judged.map(|change| change.verdict).max().unwrap_or_default()
+    }
+
+    /// The change of the whole run in the time that is gated.
+    pub fn deciding_time(&self) -> Option<&Change> {
+        self.total(self.decisive?)
     }
 
     pub fn regressions(&self) -> impl Iterator<Item = &Change> {

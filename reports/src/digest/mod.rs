@@ -82,8 +82,16 @@ pub struct DigestOp {
     /// As written.
     #[serde(default, skip_serializing_if = "Times::is_empty")]
     pub times_ms: Times,
+    /// Of the kernels that it leads.
+    #[serde(default, skip_serializing_if = "Times::is_empty")]
+    pub fused_ms: Times,
     #[serde(default, skip_serializing_if = "Times::is_empty")]
     pub runtime_ms: Times,
+    /// The position of the op that leads its kernel, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fused_leader: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime_leader: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -110,7 +118,8 @@ impl Digest {
         let mut ops: Vec<_> = run.ops.iter().map(|op| DigestOp::of(op, run.ops.len())).collect();
         let stretches = Stretches::of(run);
         let runtime = summary.runtime.as_ref().filter(|runtime| !runtime.traced);
-        let mut written = stretches.by_op(AS_WRITTEN)?;
+        let (mut written, mut fused) = (stretches.by_op(AS_WRITTEN)?, stretches.by_op(FUSED)?);
+        let (fused_leaders, runtime_leaders) = (run.leaders(FUSED), run.leaders(RUNTIME));
         let mut deployed =
             runtime.map(|_| stretches.by_op(RUNTIME)).transpose()?.unwrap_or_default();
         for (digest, op) in ops.iter_mut().zip(&run.ops) {
@@ -119,6 +128,15 @@ impl Digest {
                 stretches: all.remove(&op.id).unwrap_or_default(),
             };
             digest.times_ms = times(op.time_ms, &mut written);
+            let other = |leaders: &HashMap<u32, u32>| {
+                leaders
+                    .get(&op.id)
+                    .filter(|&&leader| leader != op.id)
+                    .map(|&leader| leader as usize)
+            };
+            (digest.fused_leader, digest.runtime_leader) =
+                (other(&fused_leaders), other(&runtime_leaders));
+            digest.fused_ms = times(op.fused_ms.unwrap_or(0.0), &mut fused);
             digest.runtime_ms = times(op.runtime_ms.unwrap_or(0.0), &mut deployed);
         }
         let mut leaders = vec![None; ops.len()];

@@ -17,10 +17,11 @@ pub(super) fn summary(run: &Run) -> Result<String> {
         blocks.extend(run.runtime_method_line(&layers).map(|line| escape(&line)));
     }
     blocks.extend([run.plans_table().markdown(), escape(&run.method_line())]);
-    let insights = run.insights(&run.roofline()?).into_iter().map(|insight| {
-        format!("1. **{}.** {}\n", escape(&insight.headline), escape(&insight.detail))
-    });
-    blocks.push(insights.collect());
+    let advice = run
+        .advice
+        .iter()
+        .map(|advice| format!("1. **{}** {}\n", escape(&advice.text), escape(&advice.terms())));
+    blocks.push(advice.chain(run.without_advice().map(escape)).collect());
 
     let by = run.default_grouping();
     let tables = [

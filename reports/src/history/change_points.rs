@@ -5,6 +5,10 @@ use crate::analysis::Sorted;
 /// A level of times needs this many points, so that one disturbed run is no step.
 const SHORTEST_LEVEL: usize = 2;
 const SMALLEST_STEP: f64 = 0.05;
+/// The noise that is assumed of a single result, however steady the others were.
+const LEAST_NOISE: f64 = 0.02;
+/// Fewer results say nothing about how much a time varies by itself.
+pub(super) const FEWEST_POINTS: usize = 3;
 /// A step must be this many standard errors high.
 const SIGNIFICANT: f64 = 5.0;
 
@@ -32,6 +36,15 @@ pub(super) fn of_times(times: &[f64], calibration: &[f64]) -> Vec<Step> {
         }
     }
     bounds.sort_unstable();
+    // The newest point is no level yet, but it is the one that its author looks for.
+    let (start, last) = (bounds[bounds.len() - 2], values.len().saturating_sub(1));
+    if values.len() >= FEWEST_POINTS && last - start >= SHORTEST_LEVEL {
+        let earlier = values[..last].windows(2).map(|pair| (pair[1] - pair[0]).abs());
+        let noise = (Sorted::of(earlier).median() / 0.954).max(LEAST_NOISE);
+        if height(&values[start..], last - start) >= SIGNIFICANT * noise {
+            bounds.insert(bounds.len() - 1, last);
+        }
+    }
     let step = |bounds: &[usize]| {
         let height = |values: &[f64]| height(&values[bounds[0]..bounds[2]], bounds[1] - bounds[0]);
         let (own, machine) = (height(&values), height(&calibration));
@@ -93,6 +106,16 @@ mod tests {
             assert_eq!(
                 places(&noisy(&[(12, 10.0), (20, 12.0), (8, 9.0)], seed), &steady),
                 [12, 32]
+            );
+        }
+    }
+
+    #[test]
+    fn a_slowdown_in_the_newest_entry_is_marked() {
+        for earlier in [2, 5, 30] {
+            assert_eq!(
+                places(&noisy(&[(earlier, 10.0), (1, 14.0)], 1), &vec![1.0; earlier + 1]),
+                [earlier]
             );
         }
     }

@@ -43,6 +43,9 @@ struct Entry {
     label: String,
     standing: Standing,
     models: Vec<Figures>,
+    /// The models that did not run, each with the reason.
+    #[serde(default)]
+    failures: BTreeMap<String, String>,
 }
 
 /// What is plotted of a model, so that a plot need not read the ops of every entry.
@@ -94,7 +97,7 @@ impl History {
         let history = History::read(path)?;
         let number = history.entries.keys().last().map_or(1, |last| last.saturating_add(1));
         let models = subjects.iter().filter_map(Figures::of).collect();
-        let entry = Entry { label: label.into(), standing, models };
+        let entry = Entry { label: label.into(), standing, models, failures: failures(subjects) };
         Folder::create(&history.entry_folder(number), ENTRY_FORMAT)?
             .replace(&entry, &vec![pack(subjects)?])
     }
@@ -113,9 +116,17 @@ impl Entry {
                 model.name = paths.path(&model.name);
                 model.conditions.migrate();
             }
+            entry.failures = failures(&unpack(folder)?);
         }
         Ok(entry)
     }
+}
+
+fn failures(subjects: &[Subject]) -> BTreeMap<String, String> {
+    let failed = subjects
+        .iter()
+        .filter_map(|s| Some((s.name.clone(), s.failure.as_ref()?.lines().next()?.into())));
+    failed.collect()
 }
 
 impl Figures {

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use maud::html;
 use serde_json::{Value, json};
 
-use super::change_points::{self, Step};
+use super::change_points::{self, FEWEST_POINTS, Step};
 use super::{FORMAT, Figures, History, Nothing};
 use crate::chart::{Chart, Trend, Trends};
 use crate::page::{Page, Section};
-use crate::screen::{BOLD, Screen, View};
+use crate::screen::{BOLD, Screen, View, WARNING};
 use crate::store::Folder;
 use crate::table::{Column, Table};
-use crate::text::{counted, signed_percent};
+use crate::text::{counted, listed, printable, shorten, signed_percent};
 use crate::{Metric, Result};
 
 const PAGE: &str = "index.html";
@@ -57,10 +57,14 @@ impl History {
                 Trends { labels: labels.clone(), trends, show: Box::new(move |v| metric.show(v)) };
             let chart = Chart::new(&format!("History of {}", metric.title()), subtitle, drawing);
             files.push((format!("{metric}.png"), chart.png()?));
-            sections.push(Section { id: metric.word(), title: metric.word(), body: chart.html()? });
+            sections.push(Section {
+                id: metric.word(),
+                title: metric.title(),
+                body: chart.html()?,
+            });
         }
         let table = self.steps_table(PAGE_ROWS);
-        let lead = html! { h3 { "Change points" } @if table.is_empty() { p { "None." } } @else { (table.html()) } };
+        let lead = html! { ul.notes { @for warning in self.warnings() { li.caveat { (printable(&warning)) } } } h3 { "Changes" } @if table.is_empty() { p { "None." } } @else { (table.html()) } };
         let page = Page {
             title: "History".into(),
             subtitle: self.extent(),
@@ -77,6 +81,7 @@ impl History {
         let mut screen = Screen::new(view);
         screen.table(&self.steps_table(view.top.unwrap_or(SCREEN_ROWS)));
         screen.gap();
+        self.warnings().iter().for_each(|warning| screen.paragraph(WARNING, warning));
         screen.line(BOLD, &format!("{}. Plots: {}", self.extent(), self.path.join(PAGE).display()));
         screen.finish()
     }
@@ -96,7 +101,29 @@ impl History {
                 "points": points.collect::<Value>(), "change_points": steps.collect::<Value>(),
             })
         });
-        json!({ "series": series.collect::<Value>(), "report": self.path.join(PAGE).to_string_lossy() })
+        json!({ "series": series.collect::<Value>(), "warnings": self.warnings(), "report": self.path.join(PAGE).to_string_lossy() })
+    }
+
+    /// The models that have stopped running, and those whose times cannot be judged yet.
+    fn warnings(&self) -> Vec<String> {
+        let mut stopped = BTreeMap::new();
+        for entry in self.entries.values() {
+            entry.models.iter().for_each(|model| _ = stopped.remove(&model.name));
+            for (model, reason) in &entry.failures {
+                stopped.entry(model).or_insert((&entry.label, reason)).1 = reason;
+            }
+        }
+        let stopped = stopped.into_iter().map(|(model, (since, reason))| {
+            format!("{model} has not run since it failed in {since}: {}", shorten(reason, 300))
+        });
+        let is_short = |s: &Series| s.metric == Metric::FusedTime && s.points.len() < FEWEST_POINTS;
+        let short: Vec<_> =
+            self.series().into_iter().filter(is_short).map(|series| series.name).collect();
+        let short = (!short.is_empty()).then(|| {
+            let names = listed(&short, 3);
+            format!("Too few results to judge the times of {names}: that takes {FEWEST_POINTS} from one host.")
+        });
+        stopped.chain(short).collect()
     }
 
     fn labels(&self) -> Vec<String> {

@@ -22,17 +22,18 @@ impl Report<'_> {
             html! { @if all > MOST_FINDINGS { p.muted { "The other " (all - MOST_FINDINGS) " are in " (file) "." } } }
         };
         Ok(html! {
+            p.muted { "This is the evidence of what fusing gains on opscope's kernels, for those who work on compilers. Like ops in several places are listed once." }
             @if findings.is_empty() {
                 p { "The fused plan found nothing to rewrite." }
             } @else {
                 (self.fusion_chart().html()?)
-                h3 { "Rewrites made" }
+                h3 { "What opscope fused or simplified" }
                 @if let Some(text) = self.run.gain_sentence().or(self.run.doubt().map(Note::to_string)) { p.muted { (printable(&text)) } }
             }
             @for (rank, found) in findings.iter().enumerate().take(MOST_FINDINGS) { (self.finding(rank, found)?) }
             (left_out(findings.len(), "findings.parquet"))
             @if let Some(sentence) = self.run.already_fused_sentence() { p { (printable(&sentence)) } }
-            @if !blocked.is_empty() { h3 { "Rewrites blocked" } }
+            @if !blocked.is_empty() { h3 { "What could not be fused" } }
             @for (rank, blocked) in blocked.iter().enumerate().take(MOST_FINDINGS) { (self.blocked(rank, blocked)?) }
             (left_out(blocked.len(), "blocked.parquet"))
         })
@@ -56,7 +57,7 @@ impl Report<'_> {
             details.finding id={ "finding-" (rank) } open[rank == 0] {
                 summary {
                     span.title { (printable(&run.finding_title(found))) }
-                    span.muted { (counted(found.sites.len() as u64, "site")) }
+                    span.muted { (counted(found.sites.len() as u64, "place")) }
                     span.outcome.(run.verdict(found).word()) { (run.outcome(found)) }
                 }
                 (self.evidence(facts, &found.sites, &[], &found.excerpt)?)
@@ -71,14 +72,14 @@ impl Report<'_> {
                 dt { "Rewrite" } dd { (printable(&blocked.rule)) }
                 dt { "Because" } dd { (printable(&blocked.reason)) }
                 @if let Some(op) = culprit { dt { "Responsible" } dd { code { (shorten(&op.label(), 200)) } " (" (shorten(&op.op, 60)) ")" } }
-                dt { "Time" } dd { "The ops of these sites take " (duration(blocked.time_ms)) "; a rewrite would save part of that." }
+                dt { "Time" } dd { "The ops in these places take " (duration(blocked.time_ms)) "; a rewrite would save part of that." }
             }
         };
         Ok(html! {
             details.finding id={ "blocked-" (rank) } {
                 summary {
                     span.title { (self.run.pattern(&blocked.pattern, &blocked.sites)) span.reason { (shorten(&blocked.reason, 200)) } }
-                    span.muted { (counted(blocked.sites.len() as u64, "site")) }
+                    span.muted { (counted(blocked.sites.len() as u64, "place")) }
                     span.outcome.noise { "takes " (duration(blocked.time_ms)) }
                 }
                 (self.evidence(facts, &blocked.sites, &blocked.culprits, &blocked.excerpt)?)
@@ -97,7 +98,7 @@ impl Report<'_> {
             |site: &Vec<u32>| site.iter().filter_map(|id| self.run.op(*id)).collect::<Vec<_>>();
         let culprit = |index: usize| self.run.op((*culprits.get(index)?)?);
         let mut table = Table::new([
-            Column::name("Site"),
+            Column::name("Place"),
             Column::name("Source"),
             Column::name("Blocked by"),
             Column::number("IR line").optional(),
@@ -116,15 +117,15 @@ impl Report<'_> {
         }
         let picture = site(&sites.first().map(ops).unwrap_or_default(), culprit(0));
         Ok(html! {
-            div.evidence { (picture.html("site", "The ops of the first site")?) (facts) }
+            div.evidence { (picture.html("site", "The ops of the first place")?) (facts) }
             @if !excerpt.is_empty() {
-                pre tabindex="0" aria-label="The IR of the first site" {
+                pre tabindex="0" aria-label="The IR of the first place" {
                     @for line in excerpt.lines().take(EXCERPT_LINES) { (shorten(line, EXCERPT_COLUMNS)) "\n" }
                     @if excerpt.lines().count() > EXCERPT_LINES { "…" }
                 }
             }
             details open[sites.len() <= 3] {
-                summary { @if sites.len() > MOST_SITES { "The first " (MOST_SITES) " of " } (counted(sites.len() as u64, "site")) }
+                summary { @if sites.len() > MOST_SITES { "The first " (MOST_SITES) " of " } (counted(sites.len() as u64, "place")) }
                 (table.html())
             }
         })

@@ -17,8 +17,11 @@ function flameGraph(graph, status, trees) {
 
   function addBox(node, left, width, pixels) {
     const box = element("button", `tint-${node.tint}`);
-    if (pixels > 28) box.append(node.name);
-    if (pixels > LETTER * (node.name.length + 10)) box.append(element("span", "muted", duration(node.ms)));
+    // A few letters of a name tell nothing, so a box has its whole label, most of it, or none.
+    const [label, room] = [node.depth <= zoomed.depth ? node.name : node.label, Math.floor(pixels / LETTER) - 1];
+    if (room >= label.length) box.append(label);
+    else if (room >= 10) box.append(`${label.slice(0, room >> 1)}…${label.slice(1 - ((room + 1) >> 1))}`);
+    if (room > label.length + 9) box.append(element("span", "muted", duration(node.ms)));
     box.classList.toggle("above", node.depth < zoomed.depth);
     box.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${node.depth * ROW}px`;
     box.title = box.ariaLabel = describe(node);

@@ -22,7 +22,7 @@ function opTable(table, ops, runtime) {
   ].filter(({ key, format }) => !format || ops[key].some((value) => value !== null && (key !== "calls" || value > 1)));
   const styleOf = (column) => column.style ?? "number";
   const order = ops.time.map((_, id) => id);
-  let sorting, descending, matches, shown;
+  let sorting, descending, matches, shown, named;
 
   const breakable = (name) => name.split(/(?<=\/)/).flatMap((part) => [part, element("wbr")]);
 
@@ -36,7 +36,7 @@ function opTable(table, ops, runtime) {
 
   function showMore(count) {
     for (const id of matches.slice(shown, shown + count)) {
-      table.tBodies[0].append(element("tr", "", ...columns.map((column) => cell(column, id))));
+      table.tBodies[0].append(element("tr", id === named ? "named" : "", ...columns.map((column) => cell(column, id))));
     }
     shown += count;
     byId("ops-more").hidden = shown >= matches.length;
@@ -82,6 +82,18 @@ function opTable(table, ops, runtime) {
   byId("ops-filter").oninput = filter;
   byId("ops-more").onclick = () => showMore(Math.min(shown * 3, 1000));
   sortBy(columns.find(({ format }) => format) ?? columns[0]);
+
+  // A link to an op shows it first, and marked.
+  function showNamed() {
+    named = Number(location.hash.match(/^#op-(\d+)$/)?.[1]);
+    if (!(named < order.length)) return;
+    order.unshift(...order.splice(order.indexOf(named), 1));
+    byId("ops-filter").value = "";
+    filter();
+    table.tBodies[0].firstChild.scrollIntoView({ block: "center", inline: "start" });
+  }
+  addEventListener("hashchange", showNamed);
+  showNamed();
 }
 
 opTable(byId("ops-table"), data.ops, data.runtime);

@@ -28,7 +28,7 @@ impl Report<'_> {
             ("about", "About", Some(self.about_section())),
         ];
         let page = Page {
-            title: run.summary.model.name.clone(),
+            title: run.summary.job.clone().unwrap_or(run.summary.model.name.clone()),
             subtitle: format!("{} · {}", run.conditions(), run.summary.host.cpu),
             lead: self.first_screen(),
             sections: sections
@@ -55,12 +55,12 @@ impl Report<'_> {
         };
         let [fused, constant] = [summary.fused_peak_bytes, summary.constant_bytes].map(bytes);
         let memory = format!("{fused} fused; {constant} of weights and inputs on top");
-        let insights = run.insights(&self.roofline);
         let [written, fused, peak] =
             [duration(summary.latency_ms), duration(summary.fused_ms), bytes(summary.peak_bytes)]
                 .map(|figure| figure + run.partial_time());
         let traffic = format!("{} read and written", bytes(run.total(Op::bytes)));
         html! {
+            @if summary.job.is_some() { p { a href="../../../index.html" { "All jobs of this batch" } } }
             dl.tiles {
                 @if let Some(runtime) = &summary.runtime {
                     @let remark = if runtime.traced { "in the trace, with its profiler on" } else { "with its profiler off" };
@@ -70,23 +70,30 @@ impl Report<'_> {
                         (tile("The least possible", &(duration(ms) + run.partial_time()), "estimated from this machine's limits"))
                     }
                 } @else {
-                    (tile("As written", &written, &counted(run.ops.len() as u64, "op")))
-                    (tile("Fused", &fused, &run.fused_change()))
+                    (tile("As written", &written, &format!("{}, one by one, on opscope's kernels", counted(run.ops.len() as u64, "op"))))
+                    (tile("Fused", &fused, &format!("with ops joined; {}", run.fused_change())))
                     (tile("Peak memory", &peak, &memory))
                 }
                 (tile("Work", &(work + run.partial_cost()), &traffic))
             }
             @if let Some(text) = run.layer_sentence(&self.layers) {
                 p.lead { (run.runtime_sentence().unwrap_or_default()) " " (text) " " a href="#runtime" { "See the layers" } }
-            } @else if let Some(text) = run.hot_spot(&self.by_type) {
-                p.lead { (text) " " a href="#flame" { "See where" } }
+            } @else if let Some((text, op)) = run.hot_spot(&self.by_type) {
+                p.lead { (text) " " a href={ "#op-" (op) } { "See the op" } }
             }
             div.first {
                 div {
-                    h2.small { "What to try first" }
-                    @if insights.is_empty() { p { "No rewrite saves a measurable part of this run." } }
-                    ol.insights { @for insight in &insights {
-                        li { a href={ "#" (insight.anchor) } { (printable(&insight.headline)) } p { (printable(&insight.detail)) } }
+                    h2.small { "What to change" }
+                    @if let Some(sentence) = run.without_advice() { p { (sentence) } }
+                    ol.insights { @for advice in &run.advice {
+                        li {
+                            strong { (printable(&advice.text)) }
+                            p { (printable(&advice.terms())) @if let Some(op) = advice.op_id { " " a href={ "#op-" (op) } { "See the op" } } }
+                        }
+                    } }
+                    @if !summary.next_steps.is_empty() { h2.small { "What to run next" } }
+                    ul.notes { @for step in &summary.next_steps {
+                        li { (printable(&step.question)) " Add " code { (printable(&step.flags)) } }
                     } }
                 }
                 aside {

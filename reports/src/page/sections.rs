@@ -88,9 +88,9 @@ impl Report<'_> {
         }
         let mut table = Table::new([
             Column::name("Op type"),
-            Column::name("Shapes").optional(),
+            Column::name("Shapes"),
             Column::number("Ops").optional(),
-            Column::words("Bound"),
+            Column::words("Bound").optional(),
             Column::number("GFLOP/s").optional(),
             Column::number("GB/s").optional(),
             Column::number("Time"),

@@ -124,14 +124,28 @@ impl Run {
         let signed = [before, after.with_column(col("time_ms") * lit(-1.0))];
         let differences = summed(concat(signed, UnionArgs::default())?);
         let rounds = self.runs(variants[0], true).filter(|run| run.kept).count() as f64;
-        let critical = StudentsT::new(0.0, 1.0, rounds - 1.0).map(|t| t.inverse_cdf(0.975)).ok();
         for found in self.estimates(differences)? {
             let saving = &mut savings[found.key as usize];
             let middle = saving.before_ms - saving.after_ms;
-            let margin = critical.zip(found.deviation_ms).map(|(t, ms)| t * ms / rounds.sqrt());
-            saving.interval_ms = margin.map(|margin| (middle - margin, middle + margin));
+            saving.interval_ms = found.deviation_ms.and_then(|ms| interval(middle, ms, rounds));
         }
         Ok(savings)
+    }
+
+    /// The steps of a variant in their order, each with its time.
+    pub fn step_times<'a>(&'a self, variant: &'a str) -> impl Iterator<Item = (&'a Step, f64)> {
+        self.steps.iter().filter(move |step| step.variant == variant).map(move |step| {
+            let kept =
+                step.times_ms.iter().zip(self.runs(variant, true)).filter(|(_, run)| run.kept);
+            (step, mean(kept.map(|(ms, _)| *ms)).unwrap_or(0.0))
+        })
+    }
+
+    /// The 95% interval of the time of a run without instrumentation.
+    pub(crate) fn run_interval(&self, variant: &str) -> Option<(f64, f64)> {
+        mean_interval(&Vec::from_iter(
+            self.runs(variant, false).filter(|run| run.kept).map(|run| run.time_ms),
+        ))
     }
 
     /// Each op's time in a variant; `None` if its steps were not timed.
@@ -183,6 +197,18 @@ impl Run {
         ];
         Ok(Estimate::from_frame(&times.group_by_stable([col("key")]).agg(figures).collect()?)?)
     }
+}
+
+/// The 95% confidence interval of a mean; `None` from a single value.
+pub fn mean_interval(values: &[f64]) -> Option<(f64, f64)> {
+    let deviation = statrs::statistics::Statistics::std_dev(values);
+    interval(mean(values.iter().copied())?, deviation, values.len() as f64)
+}
+
+fn interval(mean: f64, deviation: f64, count: f64) -> Option<(f64, f64)> {
+    let critical = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(0.975);
+    let margin = critical * deviation / count.sqrt();
+    Some((mean - margin, mean + margin))
 }
 
 fn summed(times: LazyFrame) -> LazyFrame {

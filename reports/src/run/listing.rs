@@ -3,7 +3,9 @@
 use crate::analysis::audit::Audit;
 use crate::analysis::roofline::rate;
 use crate::run::variant::AS_WRITTEN;
-use crate::run::{Estimator, Finding, FindingKind, Group, GroupBy, Note, Run, Verdict, ratio};
+use crate::run::{
+    Estimator, Finding, FindingKind, Group, GroupBy, InBaseline, Note, Run, Verdict, ratio,
+};
 use crate::table::{Column, Table};
 use crate::text::{bytes, counted, duration, integer, interval, percent, scaled, significant};
 
@@ -143,12 +145,14 @@ impl Run {
 
     pub(crate) fn findings_table(&self, top: usize) -> Table {
         let certainty = if self.has_runtime_steps() { "seen" } else { "estimated" };
-        let baseline = self.summary.baseline.product().map(|_| self.summary.baseline);
-        let baseline = baseline.map(|runtime| format!("In {runtime} ({certainty})"));
+        let runtime = self.summary.runtime.as_ref().map(|runtime| runtime.name.product());
+        let runtime = runtime.or(self.summary.baseline.product());
+        let baseline = runtime
+            .map(|runtime| format!("{} fuses ({certainty})", runtime.trim_start_matches("the ")));
         let has_baseline = baseline.is_some();
         let mut table = Table::new([
-            Column::name("Rewrite"),
-            Column::number("Sites"),
+            Column::name("What opscope fused"),
+            Column::number("Places"),
             Column::number("Saves (95% interval)"),
             Column::number("Share"),
             Column::words(&baseline.unwrap_or_default()).optional(),
@@ -163,7 +167,7 @@ impl Run {
                     Verdict::Unmeasured => String::new(),
                     verdict => verdict.to_string(),
                 },
-                if has_baseline { found.in_baseline.to_string() } else { String::new() },
+                if has_baseline { found.in_baseline.extent().into() } else { String::new() },
             ]);
         }
         table
@@ -189,7 +193,7 @@ impl Run {
     pub(crate) fn blocked_table(&self, top: usize) -> Table {
         let mut table = Table::new([
             Column::name("Blocked"),
-            Column::number("Sites"),
+            Column::number("Places"),
             Column::words("Because"),
         ]);
         for blocked in self.ranked_blocked().into_iter().take(top) {
@@ -220,6 +224,17 @@ impl Run {
         Some(format!(
             "Batches run: {batches}. Padding is {share} of their rows, and costs about {lost}."
         ))
+    }
+}
+
+impl InBaseline {
+    /// How much of a fusion the runtime makes.
+    fn extent(self) -> &'static str {
+        match self {
+            InBaseline::Yes => "all of it",
+            InBaseline::Partly => "part of it",
+            InBaseline::No => "none of it",
+        }
     }
 }
 

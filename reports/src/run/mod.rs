@@ -1,5 +1,6 @@
 //! The result of profiling one model.
 
+mod advice;
 mod estimate;
 mod folder;
 mod group;
@@ -20,8 +21,9 @@ use polars::prelude::DataFrame;
 
 use crate::frame::{Row, column};
 
+pub use advice::{Advice, AdviceKind, Basis, NextStep};
 pub(crate) use estimate::slowness;
-pub use estimate::{Saving, keep_quiet_rounds, mean, quieter_half, run_ms};
+pub use estimate::{Saving, keep_quiet_rounds, mean, mean_interval, quieter_half, run_ms};
 pub(crate) use folder::FORMAT;
 pub(crate) use group::known_sum;
 pub use group::{Group, GroupBy};
@@ -43,6 +45,8 @@ pub struct Run {
     pub ops: Vec<Op>,
     pub samples: Vec<Sample>,
     pub steps: Vec<Step>,
+    /// The best first.
+    pub advice: Vec<Advice>,
     pub findings: Vec<Finding>,
     pub blocked: Vec<Blocked>,
     pub memory: Vec<LiveMemory>,
@@ -153,7 +157,9 @@ impl Run {
             (share > NOTABLE_OVERHEAD)
                 .then_some(Note::RuntimeOverhead { runtime: runtime.name, share })
         }));
-        notes.extend((!self.has_locations()).then_some(Note::NoLocations { dialect }));
+        notes.extend(
+            self.ops.iter().all(|op| op.stack.is_empty()).then_some(Note::NoLocations { dialect }),
+        );
         notes.sort_by_key(Note::is_hint);
         notes
     }

@@ -177,14 +177,15 @@ impl fmt::Display for Note {
                 counted(*count, "argument")
             ),
             Note::NoLocations { dialect } => {
-                let remedy = if dialect.contains("hlo") {
-                    "in JAX, export with lowered.as_text(debug_info=True)"
-                } else if dialect.contains("onnx") {
-                    "in PyTorch, export with torch.onnx.export(..., dynamo=True)"
-                } else {
-                    "in TensorFlow, export with show_debug_info=True"
+                let remedy = match dialect.as_str() {
+                    "onnx" => "export with torch.onnx.export(..., dynamo=True)",
+                    "tfl" => "convert with converter.serialize_debug_metadata = True",
+                    "hlo" | "mhlo" | "stablehlo" => "export with lowered.as_text(debug_info=True)",
+                    _ => {
+                        "save with SaveOptions(save_debug_info=True), or print with show_debug_info=True"
+                    }
                 };
-                write!(f, "The file has no locations, so ops are grouped by shape; {remedy}.")
+                write!(f, "The file has no source lines. To see your own, {remedy}.")
             }
             Note::Warning { message } => f.write_str(message),
         }

@@ -90,6 +90,17 @@ impl Op {
         if frames.is_empty() { innermost.into_iter().collect() } else { frames }
     }
 
+    /// Where the user would look for it: their line, or else its layer.
+    pub fn place(&self) -> String {
+        match self.source() {
+            Some(frame) if !frame.is_framework() || self.name.is_empty() => {
+                SourceFrame { function: String::new(), ..frame.clone() }.short()
+            }
+            _ if !self.scope.is_empty() => self.scope.clone(),
+            _ => self.label(),
+        }
+    }
+
     /// The line of the user's code that made the op.
     pub fn source(&self) -> Option<&SourceFrame> {
         self.user_frames().pop()

@@ -71,6 +71,14 @@ impl Run {
         ops.iter().rev().filter_map(|&id| self.op(id)).max_by_key(weight).map(|op| op.id)
     }
 
+    /// For each op that a step of the variant stands for, the leader of the largest such step.
+    pub fn leaders(&self, variant: &str) -> HashMap<u32, u32> {
+        let mut steps: Vec<_> = self.steps.iter().filter(|step| step.variant == variant).collect();
+        steps.sort_by_key(|step| step.ops.len());
+        let led = steps.into_iter().filter_map(|step| Some((step, self.leader(&step.ops)?)));
+        led.flat_map(|(step, leader)| step.ops.iter().map(move |&op| (op, leader))).collect()
+    }
+
     /// The frame in `steps.parquet`: a row for each variant, step and round.
     pub fn steps_frame(&self) -> crate::Result<DataFrame> {
         let mut counts = HashMap::<&str, u32>::new();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::frame::words;
-use crate::run::{Note, RuntimeSummary};
+use crate::run::{NextStep, Note, RuntimeSummary};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -12,6 +12,9 @@ pub struct Summary {
     pub opscope_version: String,
     /// The program's arguments, its name first.
     pub command: Vec<String>,
+    /// Its name in the batch whose folder it lies in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     /// When the measurement began, as RFC 3339.
     pub started: String,
     pub threads: u32,
@@ -43,6 +46,8 @@ pub struct Summary {
     /// The share of the measurement for which other programs held the processor, where known.
     pub waiting_share: Option<f64>,
     pub baseline: Baseline,
+    #[serde(default)]
+    pub next_steps: Vec<NextStep>,
     /// [`Run::notes`](crate::Run::notes) adds those that follow from the ops.
     pub notes: Vec<Note>,
 }

@@ -28,6 +28,16 @@ impl Run {
         }
 
         let top = view.top.unwrap_or(FINDINGS);
+        screen.paragraph(BOLD, "What to change");
+        self.without_advice().iter().for_each(|sentence| screen.paragraph(PLAIN, sentence));
+        for (advice, number) in self.advice.iter().take(top).zip(1..) {
+            screen.paragraph(PLAIN, &format!("{number}. {} {}", advice.text, advice.terms()));
+        }
+        for step in &self.summary.next_steps {
+            screen.paragraph(DIM, &format!("{} Add {}", step.question, step.flags));
+        }
+        screen.gap();
+
         screen.table(&self.findings_table(top));
         for sentence in self.gain_sentence().iter().chain(&self.already_fused_sentence()) {
             screen.paragraph(PLAIN, sentence);

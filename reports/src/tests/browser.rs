@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use super::fixture::{HOSTILE, named, network, single_op};
+use super::fixture::{HOSTILE, deployed, named, network, single_op};
 use crate::report::Report;
 
 #[test]
@@ -12,6 +12,7 @@ fn the_page_works_in_a_browser() {
     let runs = [
         ("network", network(16)),
         ("hostile", named(HOSTILE)),
+        ("runtime", deployed(network(16), "Reorder")),
         ("single", single_op()),
         ("large", network(25_000)),
     ];
@@ -20,6 +21,10 @@ fn the_page_works_in_a_browser() {
         assert!(page.len() < 10_000_000, "{name} has {} bytes", page.len());
         fs::write(scratch.path().join(format!("{name}.html")), page).unwrap();
     }
+    let mut job = network(2);
+    job.summary.job = Some("resnet[batch=8]".into());
+    let place = scratch.path().join("jobs/resnet/run-1");
+    job.save(&place).unwrap();
     let python = env::var_os("PYTHON").unwrap_or("python3".into());
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser.py");
     assert!(Command::new(python).arg(script).arg(scratch.path()).status().unwrap().success());

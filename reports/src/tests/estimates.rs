@@ -82,10 +82,10 @@ fn nothing_is_claimed_when_the_plans_disagree_or_the_clocks_do() {
     for doubt in doubts {
         let mut run = network(4);
         let says = |run: &Run| String::from_utf8(run.export(Export::Markdown).unwrap()).unwrap();
-        assert!(says(&run).contains(" saves ") && says(&run).contains("times as fast"));
+        assert!(says(&run).contains("savings add up") && says(&run).contains("times as fast"));
         run.summary.notes.push(doubt);
         let text = says(&run);
-        assert!(!text.contains(" saves ") && !text.contains("times as fast"), "{text}");
+        assert!(!text.contains("savings add up") && !text.contains("times as fast"), "{text}");
         assert!(text.contains("No saving is claimed"), "{text}");
         let sites = Digest::of(&run).unwrap().ops.into_iter().flat_map(|op| op.sites);
         assert_eq!(sites.map(|site| site.saved_ms).collect::<Vec<_>>(), [None; 4]);

@@ -182,6 +182,15 @@ fn add_findings(run: &mut Run, blocks: u32) {
         ..Blocked::default()
     }];
     run.findings = vec![fusion, loss];
+    run.advice = vec![Advice {
+        text: "Each run transposes 3 MB at model.py:45; store it in the order in which it is read."
+            .into(),
+        op_id: Some(3),
+        saves_ms: 1.0,
+        of_ms: 20.0,
+        whose: "opscope's fused plan".into(),
+        ..Advice::default()
+    }];
 }
 
 fn summary(latency_ms: f64, saved_ms: f64) -> Summary {
@@ -235,6 +244,7 @@ pub fn named(name: &str) -> Run {
         &mut blocked.pattern[0],
         &mut blocked.reason,
         &mut run.batches[0].function,
+        &mut run.advice[0].text,
         &mut run.peak_tensors[0].shape,
     ];
     texts.into_iter().for_each(|text| *text = name.into());

@@ -38,7 +38,7 @@ fn the_summary_fits_the_window_and_ends_with_the_path() {
             assert!(text.ends_with("\nReport: run/report.html\n"));
         }
     }
-    assert!(terminal(&network(16), &View::default()).lines().count() <= 30);
+    assert!(terminal(&network(16), &View::default()).lines().count() <= 36);
 }
 
 #[test]
@@ -148,11 +148,13 @@ fn folded_stacks_and_the_trace_hold_the_time_of_all_ops() {
 }
 
 #[test]
-fn work_that_is_left_comes_before_what_the_runtime_already_does() {
-    let mut run = network(16);
-    run.batches.clear();
-    let small = &mut run.findings[1];
-    (small.verdict, small.saved_ms) = (Verdict::Saves, 0.5);
-    let anchors: Vec<_> = run.insights(&[]).into_iter().map(|insight| insight.anchor).collect();
-    assert_eq!(anchors, ["finding-1", "finding-0", "blocked-0"]);
+fn many_siblings_are_gathered_by_how_their_names_start() {
+    let mut run = network(24);
+    for op in &mut run.ops {
+        op.scope = format!("conv{}_block{}", op.id / 32, op.id / 4);
+    }
+    let root = run.flame(Stacking::Scope, Whose::Ours, &[]);
+    let stage = root.children.iter().find(|node| node.label == "conv1").unwrap();
+    let block = stage.children.iter().find(|node| node.name == "conv1_block9").unwrap();
+    assert_eq!((root.children.len(), stage.ops, &*block.label), (3, 32, "block9"));
 }

@@ -121,7 +121,8 @@ impl Bench<'_> {
                 let diff = self.compare(&old, &new)?;
                 let changes = diff["models"][0]["changes"].as_array().context("no changes")?;
                 // The counts give it away as well, but only the time is on trial.
-                let row = changes.iter().find(|row| row["op"] == op && row["metric"] == "time");
+                let row =
+                    changes.iter().find(|row| row["op"] == op && row["metric"] == "fused_time");
                 rows.push(row.cloned().unwrap_or_default());
             }
             let [found, unsure] = ["regression", "inconclusive"]

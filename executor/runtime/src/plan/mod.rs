@@ -18,7 +18,7 @@ use self::draft::{Action, BufferId, Draft, Purpose, Storage};
 use self::lives::Life;
 use crate::allowance::Reservation;
 use crate::ops::{Op, PackedWeights};
-use crate::{BlockId, Environment, Graph, NodeId, OriginId, Result, Rewrite, VariableId};
+use crate::{BlockId, Environment, Graph, InputId, NodeId, OriginId, Result, Rewrite, VariableId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PlanKind {
@@ -69,6 +69,8 @@ pub struct Plan {
     pub(crate) results: Vec<(Slot, TensorType)>,
     pub(crate) variables: SecondaryMap<VariableId, Range<usize>>,
     pub(crate) objects: usize,
+    /// The variables that a [`crate::Change`] has put in the place of arguments.
+    pub(crate) donated: Vec<(VariableId, InputId)>,
     _packed: Reservation,
 }
 
@@ -143,6 +145,7 @@ impl Plan {
             peak: alive_at_peak(&graph, &draft, &lives, &addresses.live_bytes),
             objects: objects.map_or(0, |last| last + 1),
             rewrites: Vec::new(),
+            donated: Vec::new(),
             graph,
             steps,
             code,

@@ -28,6 +28,7 @@ mod unrounded;
 pub use finding::{Activation, Obstacle, Reason, Rewrite, RewriteKind};
 
 use self::editor::Editor;
+pub(crate) use self::naming::activation;
 use crate::{Graph, PlanKind, Result};
 
 /// With its name, for the verifier's message.

@@ -94,7 +94,7 @@ fn updates_variable(editor: &Editor, root: NodeId) -> bool {
 }
 
 /// The activation that a program ends in. It is told by its values, so every spelling of it counts.
-pub(super) fn activation(program: &Program) -> Option<Activation> {
+pub(crate) fn activation(program: &Program) -> Option<Activation> {
     use Activation::*;
     const SAMPLES: [f64; 8] = [-1.0, -7.5, -2.7, -0.3, 0.4, 1.6, 2.7, 7.5];
     /// The most instructions of an activation.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::{Args, value_parser};
 use opscope::{BatchSettings, Result};
-use opscope_reports::JobStatus;
+use opscope_reports::{BatchIndex, Job, JobStatus, View};
 
 use crate::flags::{self, Deployment, Length};
 use crate::{output, stop};
@@ -69,10 +69,19 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             (index, jobs)
         }
     };
-    match arguments.json {
-        true => output::print_json(&index.json())?,
-        false => output::print(index.terminal(&flags::terminal()))?,
+    present(&index, arguments.json, None)?;
+    Ok(status(&owed))
+}
+
+pub fn present(index: &BatchIndex, json: bool, top: Option<usize>) -> Result<()> {
+    match json {
+        true => output::print_json(&index.json()),
+        false => output::print(index.terminal(&View { top, ..flags::terminal() })),
     }
+}
+
+/// That of the worst of the jobs.
+pub fn status(owed: &[Job]) -> ExitCode {
     let statuses = [
         (JobStatus::Failed, 2),
         (JobStatus::Pending, 2),
@@ -81,7 +90,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     ];
     let worst =
         statuses.into_iter().find(|(status, _)| owed.iter().any(|job| job.status == *status));
-    Ok(worst.map_or(0, |(_, code)| code).into())
+    worst.map_or(0, |(_, code)| code).into()
 }
 
 impl Arguments {

@@ -60,7 +60,7 @@ fn main() -> ExitCode {
         Command::Stats(arguments) => stats::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Bench(arguments) => bench::main(arguments),
-        Command::Profile(arguments) => profile::main(arguments),
+        Command::Profile(arguments) => profile::main(arguments).map(|verdict| status = verdict),
         Command::Report(arguments) => report::main(arguments),
         Command::Lower(arguments) => lower::main(arguments),
         Command::Diff(arguments) => diff::main(arguments).map(|verdict| status = verdict),

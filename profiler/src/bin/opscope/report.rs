@@ -47,12 +47,14 @@ pub fn present(run: &Run, page: &Path, how: &Presentation) -> Result<()> {
             run.terminal(&View { by: how.by, top: how.top, ..flags::terminal() }, page)?,
         )?;
     }
-    if how.open
-        && let Err(cause) = open::that_detached(page)
-    {
+    open_if(how.open, page);
+    Ok(())
+}
+
+pub fn open_if(is_wanted: bool, page: &Path) {
+    if is_wanted && let Err(cause) = open::that_detached(page) {
         output::notes(&[Note::Warning {
             message: format!("No browser could be opened: {cause}."),
         }]);
     }
-    Ok(())
 }

@@ -1,0 +1,115 @@
+//! Measures an idea, in rounds that alternate with the model as it is.
+
+use std::cell::RefCell;
+
+use opscope_ir::Tensor;
+use opscope_reports::{Basis, mean, mean_interval};
+use opscope_runtime::{Change, PlanKind};
+
+use super::{FUSED_PLAN, Gain};
+use crate::measure::{PlanVariant, TimedStep, Variant, measure};
+use crate::runtime::Deployed;
+use crate::workload::Workload;
+use crate::{Budget, Model, Result, Settings};
+
+/// Each trial gets this part of the profile's time.
+const TIME_DIVISOR: u32 = 6;
+
+pub(super) enum Trial {
+    /// Only opscope's own plan can run it.
+    Graph(Change),
+    /// Other shapes or threads, which the user's runtime takes too.
+    Settings(Box<Settings>),
+}
+
+pub(crate) struct Bench<'a, 'w> {
+    pub model: &'a Model,
+    pub settings: &'a Settings,
+    pub budget: Budget,
+    pub workload: &'w RefCell<Workload>,
+    pub fused: &'a mut PlanVariant<'w>,
+    /// The memory that the profile holds already.
+    pub taken_bytes: u64,
+}
+
+impl Bench<'_, '_> {
+    /// `None` if the change is not surely faster.
+    pub(super) fn measure(&mut self, trial: &Trial) -> Result<Option<Gain>> {
+        let budget = match self.budget {
+            Budget::Time(time) => Budget::Time(time / TIME_DIVISOR),
+            other => other,
+        };
+        let ours = (Basis::Measured, FUSED_PLAN);
+        let settings = match trial {
+            Trial::Graph(change) => {
+                return compare(
+                    [self.fused, &mut PlanVariant::changed(self.workload, change)?],
+                    budget,
+                    ours,
+                );
+            }
+            Trial::Settings(settings) => settings,
+        };
+        let max_memory =
+            Some((self.settings.memory_limit() as u64).saturating_sub(self.taken_bytes));
+        let changed =
+            RefCell::new(Workload::new(self.model, &Settings { max_memory, ..*settings.clone() })?);
+        let Some(runtime) = self.settings.runtime else {
+            return compare(
+                [self.fused, &mut PlanVariant::new(&changed, PlanKind::Fused)?],
+                budget,
+                ours,
+            );
+        };
+        let mut after = Deployed::start(runtime, self.model, &changed.borrow(), settings)?;
+        let mut before =
+            Deployed::start(runtime, self.model, &self.workload.borrow(), self.settings)?;
+        compare([&mut before, &mut after], budget, (Basis::Runtime, runtime.product()))
+    }
+}
+
+fn compare(
+    [before, after]: [&mut dyn Variant; 2],
+    budget: Budget,
+    (basis, whose): (Basis, &str),
+) -> Result<Option<Gain>> {
+    let (mut before, mut after) = (Whole("before", before), Whole("after", after));
+    let samples = measure(&mut [&mut before, &mut after], 0, budget, &mut |_| ())?.samples;
+    let [before, after] = ["before", "after"]
+        .map(|name| samples.iter().filter(move |s| s.kept && s.variant == name).map(|s| s.time_ms));
+    let savings: Vec<_> = before.clone().zip(after).map(|(before, after)| before - after).collect();
+    let interval_ms = mean_interval(&savings).filter(|&(low, _)| low > 0.0);
+    let means = mean(savings).zip(mean(before)).filter(|_| interval_ms.is_some());
+    Ok(means.map(|(saves_ms, of_ms)| Gain {
+        saves_ms,
+        interval_ms,
+        of_ms,
+        whose: whose.into(),
+        basis,
+    }))
+}
+
+/// A variant under another name, of which only whole runs are timed.
+struct Whole<'a>(&'static str, &'a mut dyn Variant);
+
+impl Variant for Whole<'_> {
+    fn name(&self) -> &'static str {
+        self.0
+    }
+
+    fn run(&mut self) -> Result<f64> {
+        self.1.run()
+    }
+
+    fn run_instrumented(&mut self) -> Result<Option<f64>> {
+        Ok(None)
+    }
+
+    fn results(&mut self) -> Result<Vec<Tensor>> {
+        self.1.results()
+    }
+
+    fn steps(&mut self) -> Result<Vec<TimedStep>> {
+        Ok(Vec::new())
+    }
+}
