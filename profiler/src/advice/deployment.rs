@@ -1,7 +1,9 @@
 //! How the model is run, rather than what it computes.
 
 use opscope_ir::Name;
-use opscope_reports::{AdviceKind, Baseline, GroupBy, NextStep, Run, Runtime, THREADS, duration};
+use opscope_reports::{
+    AdviceKind, Baseline, GroupBy, NextStep, Run, Runtime, THREADS, duration, joined_ops,
+};
 
 use super::{Case, Idea, Trial};
 use crate::Settings;
@@ -24,6 +26,11 @@ pub(super) fn slow_kernels(case: &Case) -> Vec<Idea> {
         }
     };
     let layers = case.run.layers(GroupBy::Type).unwrap_or_default().into_iter();
+    // A copy has advice of its own.
+    let copies =
+        super::copies::written_views(case).into_iter().filter_map(|idea| case.run.op(idea.op_id?));
+    let copies: Vec<_> = copies.map(|op| joined_ops(&[&op.op])).collect();
+    let layers = layers.filter(|layer| !copies.contains(&layer.key));
     let slow = layers.filter(|layer| layer.fused_ms.is_some_and(|ms| layer.runtime_ms >= FAR * ms));
     let idea = |layer: opscope_reports::Layer| {
         let text = format!(

@@ -6,14 +6,15 @@ use opscope_ir::Tensor;
 use opscope_reports::{Basis, mean, mean_interval};
 use opscope_runtime::{Change, PlanKind};
 
-use super::{FUSED_PLAN, Gain};
+use super::{FUSED_PLAN, Gain, WORTH_CHANGING};
 use crate::measure::{PlanVariant, TimedStep, Variant, measure};
 use crate::runtime::Deployed;
 use crate::workload::Workload;
-use crate::{Budget, Model, Result, Settings};
+use crate::{Budget, Error, Model, Result, Settings};
 
 /// Each trial gets this part of the profile's time.
 const TIME_DIVISOR: u32 = 6;
+const LONGER: u32 = 3;
 
 pub(super) enum Trial {
     /// Only opscope's own plan can run it.
@@ -74,19 +75,28 @@ fn compare(
     (basis, whose): (Basis, &str),
 ) -> Result<Option<Gain>> {
     let (mut before, mut after) = (Whole("before", before), Whole("after", after));
-    let samples = measure(&mut [&mut before, &mut after], 0, budget, &mut |_| ())?.samples;
-    let [before, after] = ["before", "after"]
-        .map(|name| samples.iter().filter(move |s| s.kept && s.variant == name).map(|s| s.time_ms));
-    let savings: Vec<_> = before.clone().zip(after).map(|(before, after)| before - after).collect();
-    let interval_ms = mean_interval(&savings).filter(|&(low, _)| low > 0.0);
-    let means = mean(savings).zip(mean(before)).filter(|_| interval_ms.is_some());
-    Ok(means.map(|(saves_ms, of_ms)| Gain {
-        saves_ms,
-        interval_ms,
-        of_ms,
-        whose: whose.into(),
-        basis,
-    }))
+    let mut attempt = |budget| {
+        let samples = measure(&mut [&mut before, &mut after], 0, budget, &mut |_| ())?.samples;
+        let [before, after] = ["before", "after"].map(|name| {
+            samples.iter().filter(move |s| s.kept && s.variant == name).map(|s| s.time_ms)
+        });
+        let savings: Vec<_> =
+            before.clone().zip(after).map(|(before, after)| before - after).collect();
+        let (interval_ms, of_ms) = (mean_interval(&savings), mean(before).unwrap_or(0.0));
+        let saves_ms = mean(savings).unwrap_or(0.0);
+        Ok::<_, Error>(Gain { saves_ms, interval_ms, of_ms, whose: whose.into(), basis })
+    };
+    let is_sure = |gain: &Gain| gain.interval_ms.is_some_and(|(low, _)| low > 0.0);
+    let mut gain = attempt(budget)?;
+    // A gain that noise may hide gets one longer look.
+    if !is_sure(&gain) && gain.saves_ms >= WORTH_CHANGING * gain.of_ms {
+        gain = attempt(match budget {
+            Budget::Time(time) => Budget::Time(time * LONGER),
+            Budget::Runs(runs) => Budget::Runs(runs.saturating_mul(LONGER)),
+            Budget::Quick => budget,
+        })?;
+    }
+    Ok(Some(gain).filter(is_sure))
 }
 
 /// A variant under another name, of which only whole runs are timed.

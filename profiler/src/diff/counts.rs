@@ -7,9 +7,10 @@ use opscope_reports::{
     Amount, Change, Digest, DigestOp, Measured, Metric, ModelDiff, OpChange, Ruling, TypeChange,
 };
 
-use super::Gate;
 use super::groups::{Group, groups, present};
 use super::matching::Matching;
+use super::processes::Processes;
+use super::{Gate, times};
 
 /// The most ops that are named for one total.
 const BLAMED: usize = 10;
@@ -45,8 +46,13 @@ pub(super) fn list_ops(matching: &Matching, compared: &mut ModelDiff) {
     compared.histogram.sort_by_key(|row| Reverse(row.new.abs_diff(row.old)));
 }
 
-/// Needs the fusions of `compared`.
-pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -> Vec<Change> {
+/// Needs the fusions of `compared`. `timed` has the times of both sides, if they can be compared.
+pub(super) fn gate(
+    matching: &Matching,
+    timed: Option<&Processes>,
+    gate: &Gate,
+    compared: &mut ModelDiff,
+) -> Vec<Change> {
     let groups = groups(matching, |_| None);
     let work: [(_, Count); 4] = [
         (Metric::Macs, |op| op.macs),
@@ -56,7 +62,7 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
     ];
     let mut changes: Vec<_> = work
         .into_iter()
-        .flat_map(|(metric, count)| summed(matching, &groups, metric, count, gate))
+        .flat_map(|(metric, count)| summed(matching, &groups, timed, metric, count, gate))
         .collect();
 
     // More ops, or fewer of them fused, are a price worth paying for less work.
@@ -64,6 +70,7 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
     let uncounted = summed(
         matching,
         &groups,
+        timed,
         Metric::Uncounted,
         |op| Some(op.flops.map_or(op.count, |_| 0)),
         gate,
@@ -79,7 +86,7 @@ pub(super) fn gate(matching: &Matching, gate: &Gate, compared: &mut ModelDiff) -
                     so only those of new ops are gated.";
         compared.notes.push(note.into());
     }
-    let mut structure = summed(matching, &groups, Metric::Ops, |op| Some(op.count), gate);
+    let mut structure = summed(matching, &groups, timed, Metric::Ops, |op| Some(op.count), gate);
     structure.extend(kernels(matching, gate, compared));
     if has_less_work {
         structure.retain(|change| change.op.is_none());
@@ -121,6 +128,7 @@ pub(super) fn peaks(matching: &Matching, gate: &Gate, notes: &mut Vec<String>) -
 fn summed(
     matching: &Matching,
     groups: &[Group],
+    timed: Option<&Processes>,
     metric: Metric,
     count: Count,
     gate: &Gate,
@@ -143,13 +151,11 @@ fn summed(
     rows.sort_by_key(|(_, [old, new])| Reverse(new - old));
     let blame = |(group, values): (&Group, [u64; 2])| {
         let blamed = group.blamed(|op| count(op).unwrap_or(0) as f64);
-        let [old_ms, new_ms] = group.sums(|op| op.times_ms.ms);
-        let is_timed = matching.sides.iter().all(|side| side.measured.is_some());
         Change {
             op: Some(present(blamed).op.clone()),
             name: Some(present(blamed).label()),
             cause: group.cause(blamed),
-            added_ms: is_timed.then_some(new_ms - old_ms),
+            added_ms: timed.map(|processes| times::added_as_written(processes, group)),
             ..Change::new(metric, values.map(Amount::Count), Ruling::Regression)
         }
     };

@@ -106,6 +106,7 @@ impl<'a> Group<'a> {
             let alone = self.pairs().filter(|pair| pair[1 - side].is_none());
             alone.filter_map(|pair| pair[side]?.macs).fold(0, u64::saturating_add)
         };
+        let is_restructured = self.is_restructured();
         let has_heirs = macs(1) <= macs(0);
         let is_excused = |pair: &[Option<&DigestOp>; 2]| match pair {
             [None, Some(new)] => new.inserted || (has_heirs && new.macs > Some(0)),
@@ -118,7 +119,15 @@ impl<'a> Group<'a> {
         let mut by_type = HashMap::<&str, f64>::new();
         self.pairs().for_each(|pair| *by_type.entry(&present(pair).op).or_default() += rise(&pair));
         let rank = |pair: &[Option<&DigestOp>; 2]| {
-            (!is_excused(pair), by_type[&*present(*pair).op], rise(pair))
+            {
+                // Among added ops of one type, every metric names the same one.
+                let own = if is_restructured {
+                    present(*pair).bytes.unwrap_or(0) as f64
+                } else {
+                    rise(pair)
+                };
+                (!is_excused(pair), by_type[&*present(*pair).op], own)
+            }
         };
         self.pairs().reduce(|a, b| if rank(&b) > rank(&a) { b } else { a }).unwrap_or_default()
     }

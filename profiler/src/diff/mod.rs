@@ -21,6 +21,7 @@ pub use self::gate::Gate;
 use self::matching::Matching;
 pub use self::pairing::require as require_runtime;
 use self::pairing::{compare_stored, failure};
+use self::processes::Processes;
 use crate::{Budget, Error, Model, Result, Settings};
 
 /// Two models are each measured in this many turns. If anything looks slower they get more, since a
@@ -129,7 +130,12 @@ fn compare(old: &Subject, new: &Subject, gate: &Gate) -> ModelDiff {
     let matching = Matching::new(portable.as_ref().map_or([before, after], |both| both.each_ref()));
     counts::list_ops(&matching, &mut compared);
     fusions::list(&matching, &mut compared);
-    let counts = counts::gate(&matching, gate, &mut compared);
+    let is_alike = |digest: &&Digest| runs_alike(digest, after);
+    let timed = Processes::new(
+        [&old.digests, &new.digests].map(|side| side.iter().filter(is_alike).collect()),
+    );
+    let timed = timed.filter(|_| runs_alike(before, after));
+    let counts = counts::gate(&matching, timed.as_ref(), gate, &mut compared);
     if !has_baseline {
         compare_measured(&old.digests, &new.digests, &matching, gate, &mut compared);
     }
@@ -172,6 +178,10 @@ fn excuse_for_speed(gate: &Gate, compared: &mut ModelDiff) {
         .for_each(|change| change.verdict = Ruling::Allowed);
 }
 
+fn runs_alike(one: &Digest, other: &Digest) -> bool {
+    one.measured.as_ref().zip(other.measured.as_ref()).is_some_and(|(a, b)| a.runs_like(b))
+}
+
 /// Times and memory hold for one host, whose latest result need not be the old side's last.
 fn compare_measured(
     old: &[Digest],
@@ -181,9 +191,7 @@ fn compare_measured(
     compared: &mut ModelDiff,
 ) {
     let [before, after] = latest.sides;
-    let is_alike = |digest: &&Digest| {
-        digest.measured.as_ref().zip(after.measured.as_ref()).is_some_and(|(a, b)| a.runs_like(b))
-    };
+    let is_alike = |digest: &&Digest| runs_alike(digest, after);
     let mut alike: Vec<_> = old.iter().filter(is_alike).collect();
     if alike.is_empty() {
         alike = old.iter().collect();

@@ -126,6 +126,11 @@ fn decisive(processes: &Processes, notes: &mut Vec<String>) -> Series {
     if disagree { AS_WRITTEN } else { FUSED }
 }
 
+pub(super) fn added_as_written(processes: &Processes, group: &Group) -> f64 {
+    let [old, new] = processes.figures(times_of(group, AS_WRITTEN));
+    new - old
+}
+
 fn times_of<'a>(group: &Group, series: Series) -> impl Parts<'a> {
     move |digest: &'a Digest, _: &'a Measured, side: usize| {
         group.members.iter().filter_map(|ids| Some((series.op)(&digest.ops[ids[side]?]))).collect()
@@ -269,7 +274,7 @@ fn causes(
             change,
             metric: series.metric,
             added_ms: added(processes.figures(times_of(group, series))),
-            added_as_written_ms: added(processes.figures(times_of(group, AS_WRITTEN))),
+            added_as_written_ms: added_as_written(processes, group),
         })
     };
     let mut causes: Vec<_> = timed.iter().filter_map(cause).collect();

@@ -217,7 +217,7 @@ fn kind(rewrite: &Rewrite) -> FindingKind {
 
 fn rule(rewrite: &Rewrite) -> String {
     match rewrite.activation {
-        Some(activation) => format!("{} with {}", rewrite.kind.name(), activation.name()),
+        Some(activation) => format!("{} ({})", rewrite.kind.name(), activation.name()),
         None => rewrite.kind.name().into(),
     }
 }

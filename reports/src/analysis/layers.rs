@@ -72,9 +72,15 @@ impl Run {
     }
 
     fn single_layers(&self, by: GroupBy) -> Vec<Layer> {
-        let (layer_of, steps) =
-            (self.leaders(FUSED), self.steps.iter().filter(|s| s.variant == RUNTIME));
-        let layer_of = |id: u32| layer_of.get(&id).copied().unwrap_or(id);
+        let (fused, deployed) = (self.leaders(FUSED), self.leaders(RUNTIME));
+        let step_of = |id: u32| fused.get(&id).copied().unwrap_or(id);
+        let timed: BTreeSet<_> = deployed.values().map(|&leader| step_of(leader)).collect();
+        // A step that leads no kernel of the runtime's is part of the one that took it in.
+        let layer_of = |id: u32| match deployed.get(&step_of(id)) {
+            Some(&leader) if !timed.contains(&step_of(id)) => step_of(leader),
+            _ => step_of(id),
+        };
+        let steps = self.steps.iter().filter(|step| step.variant == RUNTIME);
         let mut members = BTreeMap::<u32, (Vec<&Op>, BTreeSet<&str>)>::new();
         self.ops.iter().for_each(|op| members.entry(layer_of(op.id)).or_default().0.push(op));
         for (leader, step) in steps.filter_map(|s| Some((self.leader(&s.ops)?, s))) {
@@ -96,11 +102,16 @@ impl Run {
                 key: match by {
                     GroupBy::Type => types.clone(),
                     GroupBy::Shape => format!("{types} {}", main.signature()),
+                    GroupBy::Op if !main.scope.is_empty() => main.scope.clone(),
                     by => by.keys(main).0,
                 },
                 types,
                 kernels: Vec::from_iter(kernels).join(", "),
-                source: main.source().map(|frame| frame.short()).unwrap_or_default(),
+                source: main
+                    .source()
+                    .map(|_| main.place())
+                    .filter(|place| *place != main.scope)
+                    .unwrap_or_default(),
                 count: 1,
                 runtime_ms,
                 fused_ms,

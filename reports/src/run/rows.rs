@@ -80,6 +80,14 @@ impl Op {
         }
     }
 
+    /// Of all its calls.
+    pub(crate) fn result_elements(&self) -> u64 {
+        let count = |shape: &String| {
+            shape.split('x').map_while(|size| size.parse().ok()).fold(1, u64::saturating_mul)
+        };
+        self.outputs.iter().map(count).fold(0, u64::saturating_add).saturating_mul(self.calls)
+    }
+
     /// Such as `8x64xf32, 64x10xf32 → 8x10xf32`.
     pub(crate) fn signature(&self) -> String {
         format!("{} → {}", self.inputs.join(", "), self.outputs.join(", ")).trim().to_owned()

@@ -166,14 +166,14 @@ impl Run {
         let product = self.summary.runtime.as_ref().map_or("", |runtime| runtime.name.product());
         let mut table = Table::new([
             Column::name(key),
+            Column::name("Op types").optional(),
+            Column::name("Source").optional(),
             Column::number(product),
-            Column::number("Share").optional(),
             Column::number(if self.is_traced() { "opscope, here" } else { "opscope" }),
             Column::number("Least"),
             Column::number("Could gain").optional(),
+            Column::number("Share").optional(),
             Column::number("Layers").optional(),
-            Column::name("Op types").optional(),
-            Column::name("Source").optional(),
             Column::name("Its kernels").optional(),
         ]);
         let all_ms = Layer::total(layers).runtime_ms;
@@ -181,18 +181,18 @@ impl Run {
             let time = |ms: Option<f64>| ms.map(duration).unwrap_or_default();
             table.row([
                 layer.key,
+                layer.types,
+                layer.source,
                 duration(layer.runtime_ms),
-                percent(ratio(layer.runtime_ms, all_ms)),
                 time(layer.fused_ms),
                 time(layer.least_ms),
                 time(layer.gain_ms),
+                percent(ratio(layer.runtime_ms, all_ms)),
                 if by == GroupBy::Op || layer.count == 0 {
                     String::new()
                 } else {
                     integer(layer.count)
                 },
-                layer.types,
-                layer.source,
                 layer.kernels,
             ]);
         }

@@ -63,10 +63,13 @@ impl Run {
     }
 
     /// Of ops that run as one, the one that their time counts for: that with the most arithmetic.
+    /// Giving an element counts like an operation, so a copy is led by the op with the largest result.
     pub fn leader(&self, ops: &[u32]) -> Option<u32> {
         let weight = |op: &&Op| {
-            let known = |cost: Option<u64>| cost.unwrap_or(0);
-            (known(op.macs), op.skipped, known(op.flops), known(op.bytes()), !op.inputs.is_empty())
+            let [macs, flops, bytes] =
+                [op.macs, op.flops, op.bytes()].map(|cost| cost.unwrap_or(0));
+            let given = if op.inputs.is_empty() { 0 } else { op.result_elements() };
+            (macs, op.skipped, flops.max(given), flops, bytes)
         };
         ops.iter().rev().filter_map(|&id| self.op(id)).max_by_key(weight).map(|op| op.id)
     }

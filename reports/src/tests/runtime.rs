@@ -23,7 +23,7 @@ fn layers_are_sorted_by_what_the_runtime_could_gain() {
     let run = deployed(network(2), "Reorder");
     let layers = run.layers(GroupBy::Op).unwrap();
     let gains: Vec<_> = layers.iter().map(|layer| (&*layer.key, layer.gain_ms.unwrap())).collect();
-    let names = [4, 0].map(|id| run.ops[id].label());
+    let names = [4, 0].map(|id| run.ops[id].scope.clone());
     assert_eq!(gains, [(&*names[0], 2.0), ("(Reorder)", 0.5), (&*names[1], 0.25)]);
     let text = run.terminal(&View::default(), Path::new("report.html")).unwrap();
     assert!(text.contains("ONNX Runtime 1.0 takes 6.75 ms"), "{text}");
