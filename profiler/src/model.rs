@@ -29,6 +29,13 @@ impl Model {
         Model::open_with(path, &Reading::default())
     }
 
+    /// Like [`Model::open`], for MLIR text of several modules between `// -----` lines.
+    pub fn open_split(path: impl AsRef<Path>) -> Result<Model> {
+        let mut reading = Reading::default();
+        reading.split_input_file = true;
+        Model::open_with(path, &reading)
+    }
+
     /// Like [`Model::open`], with a say in which of a file's modules are read.
     pub fn open_with(path: impl AsRef<Path>, options: &Reading) -> Result<Model> {
         let path = path.as_ref();

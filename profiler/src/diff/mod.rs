@@ -62,8 +62,7 @@ pub fn diff(
             )));
         }
     };
-    let [old, new] = [old, new].map(|path| Paths::here().path(&path.to_string_lossy()));
-    Ok(Diff { old, new, models })
+    Ok(Diff::new([old, new].map(|path| Paths::here().path(&path.to_string_lossy())), models))
 }
 
 /// Every turn lowers and plans anew, so that each has its own places in memory.

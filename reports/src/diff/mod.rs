@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::frame::words;
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Diff {
     /// The two sides, as the user gave them.
     pub old: String,
@@ -199,6 +200,10 @@ impl ModelDiff {
 }
 
 impl Diff {
+    pub fn new([old, new]: [String; 2], models: Vec<ModelDiff>) -> Diff {
+        Diff { old, new, models }
+    }
+
     pub fn verdict(&self) -> Ruling {
         self.models.iter().map(ModelDiff::verdict).max().unwrap_or_default()
     }

@@ -72,7 +72,11 @@ fn main() -> ExitCode {
     let (status, message) = match error.kind() {
         ErrorKind::CheckFailed => (1, error.to_string()),
         ErrorKind::Unsupported => (3, error.to_string()),
-        ErrorKind::Stopped => stop::reason(),
+        ErrorKind::Stopped => {
+            let ((status, reason), words) = (stop::reason(), error.to_string());
+            // A runtime that was stopped may have said why it took so long.
+            (status, if words.contains('\n') { format!("{reason}\n{words}") } else { reason })
+        }
         _ => (2, error.to_string()),
     };
     output::error(&message);
