@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use opscope_ir::Tensor;
 use opscope_reports::{Note, Sorted};
-use opscope_runtime::{PlanKind, ResultName};
+use opscope_runtime::{Graph, PlanKind, ResultName};
 use serde::Serialize;
 
 use crate::measure::{PlanVariant, Variant, milliseconds};
@@ -72,6 +72,11 @@ pub struct Latency {
     pub notes: Vec<Note>,
 }
 
+fn skipped_ops(graph: &Graph) -> Vec<String> {
+    let skipped = graph.origins.values().filter(|origin| origin.skipped.is_some());
+    Vec::from_iter(BTreeSet::from_iter(skipped.map(|origin| origin.op.to_string())))
+}
+
 /// More samples would change no figure.
 const MOST_RUNS: usize = 1_000_000;
 
@@ -97,8 +102,12 @@ impl Model {
         };
         let results = run().map_err(|error| error.in_file(&self.name))?;
         let refusal = refuse_stand_ins(&workload.graph, &workload.stand_ins, settings).err();
-        let notes =
-            workload.notes.into_iter().chain(finiteness(&workload.graph, &results)).collect();
+        let mut notes = workload.notes;
+        let ops = skipped_ops(&workload.graph);
+        notes.extend((!ops.is_empty()).then(|| Note::Warning {
+            message: format!("The results are partial: {} did not run.", ops.join(", ")),
+        }));
+        notes.extend(finiteness(&workload.graph, &results));
         Ok(Outcome { results, names: workload.graph.result_names, refusal, notes })
     }
 
@@ -138,10 +147,9 @@ impl Model {
             let results = variant.results()?;
             let workload = workload.borrow();
             notes.extend(finiteness(&workload.graph, &results));
-            let skipped = workload.graph.origins.values().filter(|origin| origin.skipped.is_some());
-            let ops: BTreeSet<_> = skipped.map(|origin| origin.op.to_string()).collect();
+            let ops = skipped_ops(&workload.graph);
             let partial = runtime.is_none() && !ops.is_empty();
-            notes.extend(partial.then(|| Note::Skipped { ops: ops.into_iter().collect() }));
+            notes.extend(partial.then(|| Note::Skipped { ops }));
             let (runs, times) = (times.len(), Sorted::of(times));
             Ok(Latency {
                 median_ms: times.median(),

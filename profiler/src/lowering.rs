@@ -17,8 +17,8 @@ pub struct Lowered {
 impl Model {
     /// The model in the `tf` dialect. With `fuse`, it has `_FusedConv2D` and `_FusedMatMul` ops.
     pub fn to_tf(&self, settings: &Settings, fuse: bool) -> Result<Lowered> {
-        self.named(passes::to_tf(&self.module, &settings.lowering(), fuse))
-            .map(|written| self.lowered(written))
+        self.check_sizes(settings)?;
+        self.lowered(self.named(passes::to_tf(&self.module, &settings.lowering(), fuse))?, settings)
     }
 
     /// The model in the `tfrt_fallback_async` dialect, with the times of `costs` as its costs. That
@@ -30,13 +30,14 @@ impl Model {
                 "--fuse and --fetch need the TensorFlow model, and this is a TFRT program";
             return Err(Error::new(ErrorKind::Unsupported, message).in_file(&self.name));
         }
+        self.check_sizes(settings)?;
         let write = |timings: &[Timing]| {
             self.named(match is_tfrt {
                 true => passes::with_measured_costs(&self.module, timings),
                 false => passes::to_tfrt(&self.module, &settings.lowering(), fuse, timings),
             })
         };
-        let Some(run) = costs else { return write(&[]).map(|written| self.lowered(written)) };
+        let Some(run) = costs else { return self.lowered(write(&[])?, settings) };
         let measured = &run.summary.model;
         let is_of_lowered = || {
             Ok::<_, Error>(
@@ -49,7 +50,13 @@ impl Model {
                 measured.name, self.name
             )));
         }
-        write(&timings(run)).map(|written| self.lowered(written))
+        if let Some(op) = run.ops.iter().find(|op| op.skipped && !settings.allow_synthetic) {
+            return Err(Error::invalid(format!(
+                "the run skipped {}, so its times are partial. Add --allow-synthetic to use them",
+                op.op
+            )));
+        }
+        self.lowered(write(&timings(run))?, settings)
     }
 
     /// The regions of a TensorFlow graph that a compiler such as XLA could take whole.
@@ -67,9 +74,28 @@ impl Model {
         })
     }
 
-    fn lowered(&self, Written { text, notices }: Written) -> Lowered {
-        let warnings = self.warnings.iter().cloned().chain(notices);
-        Lowered { text, notes: warnings.map(|message| Note::Warning { message }).collect() }
+    /// Refuses a program that lacks weights, unless the settings allow it.
+    fn lowered(&self, written: Written, settings: &Settings) -> Result<Lowered> {
+        if let Some(first) = written.missing_weights.first().filter(|_| !settings.allow_synthetic) {
+            let message = format!(
+                "the model's files leave out {} of its weights, such as {first}. Add \
+                 --allow-synthetic to write a program that runs on synthetic ones",
+                written.missing_weights.len()
+            );
+            return Err(Error::invalid(message).in_file(&self.name));
+        }
+        let warnings = self.warnings.iter().cloned().chain(written.notices);
+        let notes = warnings.map(|message| Note::Warning { message }).collect();
+        Ok(Lowered { text: written.text, notes })
+    }
+
+    /// Where there are several entries and none is chosen, sizes may be meant for any.
+    fn check_sizes(&self, settings: &Settings) -> Result<()> {
+        let options = settings.lowering();
+        if options.states_sizes() && opscope_lower::entry_name(&self.module, &options).is_ok() {
+            self.named(self.lower_to_count(settings))?;
+        }
+        Ok(())
     }
 
     fn named<T>(&self, outcome: opscope_runtime::Result<T>) -> Result<T> {

@@ -102,9 +102,9 @@ pub fn lower(module: &Arc<Module>, options: &Options) -> Result<Lowered> {
 
     let stand_ins = lowerer.stand_ins();
     let Lowerer { b, declared, dimensions, notices, mut failures, calls, .. } = lowerer;
-    let request = dimensions.request();
+    let requests = dimensions.requests();
     failures
-        .splice(..0, request.map(|error| Failure { op: None, cause: error.to_string(), error }));
+        .splice(..0, requests.map(|error| Failure { op: None, cause: error.to_string(), error }));
     let mut graph = b.finish(results);
     graph.result_names = result_names;
     Ok(Lowered {

@@ -54,8 +54,8 @@ impl<'m> Lowerer<'m> {
         };
         let is_shaped = names.iter().any(is_shaped);
         if declared.dimensions().is_none() && !is_shaped {
-            let remedy = format!("add --shape {name}=2x3 with its sizes, or give it with --inputs");
-            return Err(Error::invalid(format!("the shape of {name} is unknown: {remedy}")));
+            self.dimensions.note_unranked(name);
+            return Err(Error::invalid(UNKNOWN_SHAPE));
         }
         // What the user has said wrongly ends the lowering, where a gap in the file does not.
         let shape = self.input_shape(names, declared, given, role).or_else(|e| self.give_up(e))?;

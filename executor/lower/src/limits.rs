@@ -13,13 +13,13 @@ pub const DEEPEST: usize = 100;
 /// The results of one op.
 pub(crate) const MOST_RESULTS: usize = 1 << 16;
 
-/// The least that a graph holds for an op or a node.
-const BYTES_EACH: usize = 200;
+/// About what a lowering holds for an op or a node.
+const BYTES_EACH: usize = 400;
 
 /// Limits the ops that a model has once its calls are inlined and its ops expanded.
 pub struct Limit<'a> {
     options: &'a Options,
-    pub(crate) most: usize,
+    pub most: usize,
 }
 
 impl<'a> Limit<'a> {

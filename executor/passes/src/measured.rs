@@ -102,7 +102,7 @@ pub fn with_measured_costs(module: &Module, timings: &[Timing]) -> Result<Writte
     let text = str::from_utf8(&module.text).ok().filter(|text| !text.is_empty());
     let text = text.ok_or_else(|| Error::unsupported("costs can be replaced in MLIR text only"))?;
     if timings.is_empty() {
-        return Ok(Written { text: text.into(), notices: Vec::new() });
+        return Ok(Written { text: text.into(), notices: Vec::new(), missing_weights: Vec::new() });
     }
     let (times, mut edits) = (by_key(timings), Vec::new());
     for function in module.definitions() {
@@ -127,6 +127,7 @@ pub fn with_measured_costs(module: &Module, timings: &[Timing]) -> Result<Writte
     Ok(Written {
         text: written + &text[done..],
         notices: Vec::from_iter(unmeasured_notice(&costs)),
+        missing_weights: Vec::new(),
     })
 }
 

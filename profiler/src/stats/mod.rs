@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use opscope_ir::{Domain, Module, Name, Op, Type};
-use opscope_lower::{Lowered, Options};
+use opscope_lower::{Limit, Lowered, Options};
 use opscope_reports::{EntryPoint, Obstacle, OpCount, Port, Stats, TypeCost};
 use opscope_runtime::Error;
 
@@ -26,19 +26,20 @@ impl Model {
         };
         count(&self.module, false, &mut stats.counts);
 
-        let options = Options { only_counts: true, ..settings.lowering() };
+        let options = settings.lowering();
         let in_model = |error| crate::Error::from(error).in_file(&self.name);
         let is_chosen = options.entry.is_some() || !options.fetches.is_empty();
-        match opscope_lower::lower(&self.module, &options) {
+        match self.lower_to_count(settings) {
             Ok(lowered) => {
-                let mut errors = lowered.failures.iter().filter(|failure| failure.op.is_some());
-                let contradiction =
-                    errors.find(|failure| matches!(failure.error, Error::Invalid(_)));
-                if let Some(failure) = contradiction.filter(|_| options.states_sizes()) {
-                    return Err(in_model(failure.error.clone().at("with these sizes")));
-                }
                 stats.unstored_weights = parameters::unstored(&lowered.graph, &stats.parameters);
-                stats.next_command = self.next_command(&lowered, &options);
+                let ops = lowered.graph.origins.keys().map(|origin| lowered.copies[origin]);
+                let most = Limit::new(&self.module, &options).most;
+                match ops.fold(0, u64::saturating_add) < most as u64 {
+                    true => stats.next_command = self.next_command(&lowered, &options),
+                    false => stats.warnings.push(format!(
+                        "It cannot be run: with calls inlined, the limit of {most} ops is passed."
+                    )),
+                }
                 add_costs(&mut stats, lowered);
             }
             Err(error @ (Error::Interrupted | Error::OutOfMemory { .. })) => {
@@ -57,6 +58,18 @@ impl Model {
             }
         }
         Ok(stats)
+    }
+
+    /// An op that is invalid at the sizes that the user states is taken to contradict them.
+    pub(crate) fn lower_to_count(&self, settings: &Settings) -> opscope_runtime::Result<Lowered> {
+        let options = Options { only_counts: true, ..settings.lowering() };
+        let lowered = opscope_lower::lower(&self.module, &options)?;
+        let of_ops = lowered.failures.iter().filter(|failure| failure.op.is_some());
+        let mut errors = of_ops.map(|failure| &failure.error).filter(|_| options.states_sizes());
+        match errors.find(|error| matches!(error, Error::Invalid(_))) {
+            Some(error) => Err(error.clone().at("with these sizes")),
+            None => Ok(lowered),
+        }
     }
 
     fn next_command(&self, lowered: &Lowered, options: &Options) -> Option<String> {

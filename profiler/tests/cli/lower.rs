@@ -124,3 +124,37 @@ fn an_op_that_was_not_timed_gets_nanoseconds_too() {
         assert!(answer.stderr.contains("1 of 2 ops"), "{}", answer.stderr);
     }
 }
+
+#[test]
+fn a_program_without_its_weights_is_written_only_when_asked_for() {
+    let ty = "tensor<2xf32>";
+    let handle = format!("tensor<!tf_type.resource<{ty}>>");
+    let constant =
+        format!(r#"%w = "tf.Const"() {{value = dense_resource<__elided__> : {ty}}} : () -> {ty}"#);
+    let variable = format!(
+        r#"%h = "tf.VarHandleOp"() {{shared_name = "w"}} : () -> {handle}
+           %w = "tf.ReadVariableOp"(%h) : ({handle}) -> {ty}"#
+    );
+    for weight in [constant, variable] {
+        let model = format!("func.func @main() -> {ty} {{\n{weight}\nreturn %w : {ty} }}");
+        let sandbox = Sandbox::with_model(&model);
+        for command in ["lower model.mlir --to tf", "lower model.mlir --to tfrt"] {
+            assert!(sandbox.expect(2, command).stderr.contains("--allow-synthetic"));
+            sandbox.expect(0, &format!("{command} --allow-synthetic"));
+            sandbox.expect(2, &format!("{command} --allow-synthetic --shape nothing=2"));
+        }
+    }
+}
+
+#[test]
+fn lookups_in_a_table_that_nothing_fills_are_not_written() {
+    let sandbox = Sandbox::with_model(
+        r#"func.func @main(%keys: tensor<2xi64>, %default: tensor<i64>) -> tensor<2xi64> {
+          %t = "tf.HashTableV2"() {shared_name = "words", key_dtype = i64, value_dtype = i64} : () -> tensor<!tf_type.resource>
+          %0 = "tf.LookupTableFindV2"(%t, %keys, %default) : (tensor<!tf_type.resource>, tensor<2xi64>, tensor<i64>) -> tensor<2xi64>
+          return %0 : tensor<2xi64>
+        }"#,
+    );
+    assert!(sandbox.expect(2, "run model.mlir --outputs out.npz").stderr.contains("words"));
+    sandbox.expect(0, "run model.mlir --outputs out.npz --allow-synthetic");
+}

@@ -234,3 +234,27 @@ fn parameters_are_what_the_file_stores() {
     assert_eq!(stats["parameters"][0]["elements"], 4 * 16 * (12 + 16) + 2 * 16);
     assert_eq!(stats["unstored_weights"], json!([]));
 }
+
+#[test]
+fn a_shape_for_one_input_leaves_the_costs_of_an_unranked_variable_partial() {
+    let sandbox = Sandbox::with_model(
+        r#"func.func @main(%x: tensor<?xf32>, %v: tensor<!tf_type.resource>) -> tensor<*xf32> {
+          %0 = "tf.Tanh"(%x) : (tensor<?xf32>) -> tensor<?xf32>
+          %1 = "tf.ReadVariableOp"(%v) : (tensor<!tf_type.resource>) -> tensor<*xf32>
+          %2 = "tf.AddV2"(%0, %1) : (tensor<?xf32>, tensor<*xf32>) -> tensor<*xf32>
+          return %2 : tensor<*xf32>
+        }"#,
+    );
+    let stats = sandbox.json("stats model.mlir --shape arg0=5");
+    assert_eq!(json!([stats["transcendentals"], stats["partial"]]), json!([5, true]));
+    assert!(stats["warnings"].to_string().contains("--shape arg1="), "{stats:#}");
+}
+
+#[test]
+fn a_vendors_op_without_types_leaves_the_rest_to_run() {
+    let vendor = OPEN_PRODUCT.replace("tf.Tanh", "acme.decode");
+    let (sandbox, flags) =
+        (Sandbox::with_model(&vendor), "--shape x=2x3 --shape w=3x4 --skip-unsupported");
+    assert!(sandbox.expect(0, &format!("run model.mlir {flags}")).stderr.contains("acme.decode"));
+    assert_eq!(sandbox.json(&format!("profile model.mlir {flags} --quick --out run"))["macs"], 24);
+}

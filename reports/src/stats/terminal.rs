@@ -126,7 +126,8 @@ impl Stats {
         let stored = sizes(&self.parameters).unwrap_or_else(|| "none in the file".into());
         screen.paragraph(PLAIN, &format!("Parameters: {stored}"));
         if let Some(sizes) = sizes(&self.unstored_weights) {
-            screen.paragraph(PLAIN, &format!("Weights that the file does not hold: {sizes}"));
+            screen
+                .paragraph(PLAIN, &format!("Used as weights, without values in the file: {sizes}"));
         }
         let dimensions = self.dimensions.iter().map(|(name, size)| match size {
             Some(size) => format!("{name} = {size}"),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use immutable_chunkmap::map::Map;
 use opscope_ir::{DType, Tensor, TensorType, element_count};
-use opscope_runtime::{Datum, OriginId, Result, ValueId, VariableId, ensure};
+use opscope_runtime::{Datum, Input, OriginId, Result, Role, ValueId, VariableId, ensure};
 use rustc_hash::FxHashMap;
 
 use crate::lowerer::Lowerer;
@@ -151,20 +151,29 @@ pub(crate) fn import(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     })
 }
 
+/// An empty input that stands for what a table should hold, so that results are known to lack it.
+fn missing_contents(lowerer: &mut Lowerer, handle: &Value) -> Result<ValueId> {
+    lowerer.notice("Nothing in this file fills a table, so its lookups give the default.");
+    let table = lowerer.resource_of(handle)?.names.first().cloned().unwrap_or_default();
+    let (name, ty) = (format!("the contents of {table}").into(), TensorType::new(DType::Bool, [0]));
+    let input = Input { name, aliases: Vec::new(), ty, role: Role::Elided, stored: None };
+    let input = lowerer.b.add_input(input);
+    Ok(lowerer.b.input(input))
+}
+
 pub(crate) fn find(
     lowerer: &mut Lowerer,
     op: &Source,
     declared: Option<DType>,
 ) -> Result<Vec<Value>> {
     let (table, Facts { value_shape, has_contents, .. }) = read(lowerer, op.value(0)?)?;
-    if !has_contents {
-        lowerer.notice("Nothing in this file fills a table, so its lookups give the default.");
-    }
+    let missing = (!has_contents).then(|| missing_contents(lowerer, op.value(0)?)).transpose()?;
     let b = &mut lowerer.b;
     let dtype = dtype_of(b, op, 2).or(declared);
     let shape = type_of(b, op, 1).map(|keys| [keys.shape, value_shape.clone()].concat());
     let ty = dtype.zip(shape).map(|(dtype, shape)| TensorType { dtype, shape });
-    let inputs = [table, op.value(1)?.held()?, op.value(2)?.held()?];
+    let mut inputs = vec![table, op.value(1)?.held()?, op.value(2)?.held()?];
+    inputs.extend(missing);
     let found = emit(b, Effort::Direct, &inputs, &[ty], move |call| {
         let (table, all, default) = (call.object::<Table>(0)?, call.tensor(1)?, call.tensor(2)?);
         let width = element_count(&value_shape);

@@ -6,7 +6,7 @@ mod expression;
 
 use std::collections::HashSet;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use opscope_ir::Name;
 use opscope_runtime::{Error, Result, ensure};
 
@@ -29,6 +29,8 @@ pub(crate) struct Dimensions<'m> {
     has_named_batch: bool,
     /// The names that are needed and have no size, each with an input that has it.
     unbound: IndexMap<Name, String>,
+    /// The inputs of unknown rank that nothing gives a shape.
+    unranked: IndexSet<Name>,
     /// The names that are taken to be 1.
     assumed: Vec<Name>,
 }
@@ -41,6 +43,7 @@ impl<'m> Dimensions<'m> {
             used: HashSet::new(),
             axes: IndexMap::new(),
             unbound: IndexMap::new(),
+            unranked: IndexSet::new(),
             assumed: Vec::new(),
             inner: HashSet::new(),
             has_named_batch: false,
@@ -203,9 +206,25 @@ impl<'m> Dimensions<'m> {
         self.unbound.keys().cloned().collect()
     }
 
-    /// Asks for all that are unbound at once.
-    pub fn request(&self) -> Option<Error> {
-        let inputs: indexmap::IndexSet<_> = self.unbound.values().map(String::as_str).collect();
+    pub fn note_unranked(&mut self, input: &Name) {
+        self.unranked.insert(input.clone());
+    }
+
+    /// Asks for the names that are unbound, and then for the shapes that are unknown.
+    pub fn requests(&self) -> impl Iterator<Item = Error> {
+        let shapes = self.unranked.first().map(|name| {
+            let others = match self.unranked.len() - 1 {
+                0 => String::new(),
+                count => format!(" ({} such inputs)", count + 1),
+            };
+            let remedy = format!("add --shape {name}=2x3 with its sizes, or give it with --inputs");
+            Error::invalid(format!("the shape of {name} is unknown: {remedy}{others}"))
+        });
+        self.request_for_names().into_iter().chain(shapes)
+    }
+
+    fn request_for_names(&self) -> Option<Error> {
+        let inputs: IndexSet<_> = self.unbound.values().map(String::as_str).collect();
         let flags = self.unbound.keys().map(|name| format!(" --dim {}", flag(name)));
         let (inputs, flags) = (Vec::from_iter(inputs).join(", and "), String::from_iter(flags));
         (!flags.is_empty()).then(|| Error::invalid(format!("{inputs}: add{flags}")))

@@ -146,3 +146,20 @@ fn results_keep_their_names_and_lists_their_numbers() {
     ];
     assert_eq!(run(text, &[x], PlanKind::Fused, 1).unwrap(), expected.map(tensor));
 }
+
+#[test]
+fn a_last_node_keeps_its_result_when_that_depends_on_data_or_is_left_out() {
+    let text =
+        "node { name: 'arg0' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
+        node { name: 'found' op: 'Where' input: 'arg0' }
+        node { name: 'negated' op: 'Neg' input: 'found' }
+        node { name: 'done' op: 'NoOp' input: '^arg0' }
+        node { name: 'same' op: 'Identity' input: 'arg0' }";
+    let x = "[0.0, 2.0, 3.0] : tensor<3xf32>";
+    let expected = ["[[-1], [-2]] : tensor<2x1xi64>", x];
+    assert_eq!(run(text, &[x], PlanKind::AsWritten, 1).unwrap(), expected.map(tensor));
+
+    let options = given(Options::default(), &[("arg0", &[3])]);
+    let graph = lower(&text.replace("'Neg'", "'Vendor'"), &options).unwrap().graph;
+    assert_eq!(Vec::from_iter(graph.result_names.iter().map(|name| &*name.key)), ["out1"]);
+}

@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Write to this file, not to standard output
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Write it even if the model's files leave out weights, or the run of --costs skipped an op
+    #[arg(long)]
+    allow_synthetic: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -56,6 +59,7 @@ pub fn main(arguments: Arguments) -> Result<()> {
         .transpose()?;
     let run = arguments.costs.as_deref().map(Run::open).transpose()?;
     let mut settings = arguments.target.settings();
+    settings.allow_synthetic = arguments.allow_synthetic;
     arguments.limits.add_to(&mut settings);
     let model = Model::open_with(&arguments.model, &settings.reading)?;
     let mut lowered = match arguments.to {

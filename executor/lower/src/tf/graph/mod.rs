@@ -9,7 +9,7 @@ use opscope_runtime::{Error, Graph, Result};
 use rustc_hash::FxHashMap;
 
 use self::nodes::Nodes;
-use self::schedule::Schedule;
+use self::schedule::{Schedule, Wanted};
 use super::plumbing::fed_type;
 use crate::entry::suggestion;
 use crate::inputs::is_token;
@@ -177,6 +177,11 @@ impl<'m> Step<'m> {
             self.graph.inner_ops(root).find_map(|id| self.graph.module.node_name(id).cloned())
         });
         lowerer.fetched.extend(names.clone().map(|name| (name, None)));
+        for (at, &root) in roots.iter().enumerate() {
+            let count = wanted.get(at).map_or(0, |name| endpoint(name).1).saturating_add(1);
+            let known = lowerer.state::<Wanted>().0.entry(self.graph.nodes[root].id).or_default();
+            *known = count.max(*known);
+        }
         Schedule::run(lowerer, &self.graph, &roots, &fed)?;
         match wanted.is_empty() {
             true => names.map(|name| lowerer.fetch(&name)).collect(),

@@ -14,6 +14,7 @@ use crate::inputs::is_token;
 use crate::lowerer::Lowerer;
 use crate::source::Source;
 use crate::table::rule_of;
+use crate::tf::definitions::Definition;
 use crate::tfrt::batch::{announce, is_batch_op};
 use crate::value::Value;
 
@@ -31,6 +32,10 @@ pub(super) struct Schedule<'a, 'm> {
     /// The nodes that the roots need, but for those that are fed.
     needed: Vec<bool>,
 }
+
+/// How many results of a node are asked for by name. A GraphDef shows only those that nodes use.
+#[derive(Default)]
+pub(super) struct Wanted(pub FxHashMap<ir::OpId, usize>);
 
 /// Whether a guard holds.
 enum Truth {
@@ -212,10 +217,21 @@ impl<'a, 'm> Schedule<'a, 'm> {
     }
 
     /// A node with only its data operands and results.
-    fn source(&self, lowerer: &Lowerer<'m>, node: usize) -> Result<Source<'m>> {
+    fn source(&self, lowerer: &mut Lowerer<'m>, node: usize) -> Result<Source<'m>> {
         let inputs = lowerer.values(&self.graph.nodes[node].data)?;
         let mut source = lowerer.source(self.graph.nodes[node].id, inputs);
         source.result_types.retain(|ty| !is_token(ty));
+        let (op, wanted) = (source.op(), lowerer.state::<Wanted>().0.get(&source.id).copied());
+        if let Some(wanted) = wanted.filter(|_| op.is_graph_node()) {
+            let has = match Definition::of(&op.name) {
+                Some(definition) => definition.result_elements(&op.attributes).len(),
+                // A vendor's op is taken to have a result; a function gives all of its own anyway.
+                None => usize::from(lowerer.symbol(source.module, &op.name).is_err()),
+            };
+            source
+                .result_types
+                .resize(source.result_types.len().max(wanted.min(has)), Type::Unknown);
+        }
         Ok(source)
     }
 
