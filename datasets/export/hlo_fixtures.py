@@ -249,12 +249,30 @@ def write_styles(folder: Path) -> None:
     (folder / "canonical.txt").write_text(module.to_string(HloPrintOptions.canonical()))
 
 
+def with_symbolic_length() -> dict[str, Any]:
+    """Where a size is a symbol, windows and random bits become custom calls."""
+
+    def function(x: Any, seed: Any) -> Any:
+        return jnp.cumsum(x), jax.random.bits(jax.random.key(seed, impl="rbg"), x.shape)
+
+    inputs = [floats(5), np.int32(7)]
+    vector = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    exported = jax.export.export(jax.jit(function))(vector, inputs[1])
+    return {
+        "name": "symbolic length",
+        "texts": {"StableHLO": exported.mlir_module()},
+        "inputs": list(map(spelled, inputs)),
+        "results": list(map(spelled, function(*inputs))),
+    }
+
+
 def main() -> None:
     executor = Path(sys.argv[1])
     jax.config.update("jax_hlo_source_file_canonicalization_regex", ".*/")
     write_styles(executor / "import/tests/formats/fixtures/hlo")
     jax.config.update("jax_traceback_in_locations_limit", 0)
     cases = [recorded(*case, with_mlir=False) for case in on_one_device()]
+    cases.append(with_symbolic_length())
     for partitioner in ["Shardy", "GSPMD"]:
         jax.config.update("jax_use_shardy_partitioner", partitioner == "Shardy")
         for name, function, inputs in on_four_devices():

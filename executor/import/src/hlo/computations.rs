@@ -123,12 +123,7 @@ impl<'a> Reader<'a> {
         let mut results = self.module[terminator].operands.clone();
         if let Type::Tuple(members) = self.module[results[0]].ty.clone() {
             let tuple = results.remove(0);
-            for (index, ty) in members.iter().enumerate() {
-                let mut member = self.synthetic("get-tuple-element", vec![tuple], ty.clone());
-                member.attributes.set("index", Attribute::int(index as i64));
-                results.extend(&member.results);
-                ops.push(self.module.add_op(member));
-            }
+            results.extend((0..members.len()).map(|index| self.member(tuple, index, &mut ops)));
         }
         let mut properties = vec![Attributes::default(); arguments.len()];
         for (number, name, value) in &header.donations {
@@ -160,6 +155,19 @@ impl<'a> Reader<'a> {
     fn synthetic(&mut self, opcode: &str, operands: Vec<ValueId>, result: Type) -> Op {
         let results = vec![self.module.add_value(result)];
         Op { operands, results, synthetic: true, ..self.op(opcode) }
+    }
+
+    /// Adds the op that takes a member from a tuple.
+    fn member(&mut self, tuple: ValueId, index: usize, ops: &mut Vec<OpId>) -> ValueId {
+        let ty = match &self.module[tuple].ty {
+            Type::Tuple(members) => members.get(index).cloned(),
+            _ => None,
+        };
+        let mut op = self.synthetic("get-tuple-element", vec![tuple], ty.unwrap_or_default());
+        op.attributes.set("index", Attribute::int(index as i64));
+        let member = op.results[0];
+        ops.push(self.module.add_op(op));
+        member
     }
 
     /// An optional signature, and instructions in braces.
@@ -222,15 +230,18 @@ impl<'a> Reader<'a> {
                 self.cursor.expect(")")?;
             }
             _ => {
-                let operands = self.cursor.list("()", |cursor| operand(cursor, body))?;
-                if let ("bitcast" | "copy", [(_, source)]) = (opcode, &operands[..]) {
+                let operands = self.cursor.list("()", |cursor| operand(cursor, &body.values))?;
+                if let ("bitcast" | "copy", [(_, _, source)]) = (opcode, &operands[..]) {
                     for (side, layout) in [("source", *source), ("result", &layout)] {
                         let axes = Attribute::int_array(layout.minor_to_major.clone());
                         translation.set(&format!("{side}_layout"), axes);
                         translation.set(&format!("{side}_tiles"), Attribute::string(layout.tiles));
                     }
                 }
-                op.operands.extend(operands.into_iter().map(|(value, _)| value));
+                for (value, path, _) in operands {
+                    let member = |tuple, index| self.member(tuple, index, &mut body.ops);
+                    op.operands.push(path.into_iter().fold(value, member));
+                }
             }
         }
         op.location = self.attributes(name, &mut translation, body.depth)?;
@@ -361,15 +372,23 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// `f32[2] %tuple#1`: a value, the way to the member that is meant, and the layout of that.
 fn operand<'a, 'b>(
     cursor: &mut Cursor<'a>,
-    body: &'b Computation<'a>,
-) -> Result<(ValueId, &'b Layout<'a>)> {
+    values: &'b FxHashMap<&'a str, (ValueId, Layout<'a>)>,
+) -> Result<(ValueId, Vec<usize>, &'b Layout<'a>)> {
     if cursor.sees_shape() {
         cursor.shape(0)?;
     }
     let (start, name) = (cursor.at, cursor.name("an operand")?);
     let unknown = || format!("there is no instruction {} before this", quoted(name));
-    let (value, layout) = body.values.get(name).ok_or_else(|| cursor.error(start, unknown()))?;
-    Ok((*value, layout))
+    let (value, whole) = values.get(name).ok_or_else(|| cursor.error(start, unknown()))?;
+    let (mut path, mut layout) = (Vec::new(), whole);
+    while cursor.eat("#") {
+        let index: usize = cursor.integer()?;
+        let absent = || cursor.error(start, format!("{} has no member {index}", quoted(name)));
+        layout = layout.members.get(index).ok_or_else(absent)?;
+        path.push(index);
+    }
+    Ok((*value, path, layout))
 }

@@ -13,6 +13,8 @@ pub(super) struct Layout<'a> {
     pub minor_to_major: Vec<i64>,
     /// An accelerator's tiles, such as `(8,128)(2,1)`.
     pub tiles: &'a str,
+    /// Those of a tuple's members.
+    pub members: Vec<Layout<'a>>,
 }
 
 fn dtype_of(name: &str) -> Option<DType> {
@@ -40,8 +42,9 @@ impl<'a> Cursor<'a> {
     pub fn shape(&mut self, depth: usize) -> Result<(Type, Layout<'a>)> {
         if self.sees("(") {
             let depth = self.deeper(depth)?;
-            let members = self.list("()", |cursor| Ok(cursor.shape(depth)?.0))?;
-            return Ok((Type::Tuple(members.into()), Layout::default()));
+            let shapes = self.list("()", |cursor| cursor.shape(depth))?;
+            let (types, members): (Vec<_>, _) = shapes.into_iter().unzip();
+            return Ok((Type::Tuple(types.into()), Layout { members, ..Layout::default() }));
         }
         let (start, name) = (self.at, self.name("a shape, such as `f32[2,3]`")?);
         let element = match name {
@@ -66,7 +69,8 @@ impl<'a> Cursor<'a> {
 
     fn layout(&mut self, rank: usize) -> Result<Layout<'a>> {
         let row_major = (0..rank as i64).rev().collect();
-        let (start, mut layout) = (self.at, Layout { minor_to_major: row_major, tiles: "" });
+        let (start, mut layout) =
+            (self.at, Layout { minor_to_major: row_major, ..Layout::default() });
         // The brace after a computation's signature opens its body.
         let mut ahead = self.clone();
         if !ahead.eat("{") || !ahead.rest().starts_with(|c| matches!(c, '0'..='9' | ':' | '}')) {

@@ -110,6 +110,7 @@ fn damage_is_reported_with_its_place() {
         ("a = f33[] parameter(0)", "4:7: `f33` is not an element type"),
         ("a = f32[] negate(b)", "4:20: there is no instruction `b` before this"),
         ("a = f32[] call(), to_apply=e", "4:30: there is no computation `e` before this"),
+        ("a = f32[] iota()\nb = f32[] negate(a#0)", "5:18: `a` has no member 0"),
         ("a = f32[] parameter(1)", "3:9: this computation lacks parameter 0"),
         ("a = f32[2,2]{0,0} iota()", "4:15: this layout does not name each axis once"),
         ("a = s8[] constant(128)", "4:21: 128 is not a value of i8"),

@@ -45,7 +45,7 @@ fn hlo_after_passes() {
 }
 
 #[test]
-fn manual_computations_in_stablehlo() {
+fn stablehlo() {
     agrees_with_jax("StableHLO");
     agrees_with_jax("generic");
 }
@@ -61,7 +61,8 @@ fn a_bitcast_reads_memory_and_a_copy_does_not() {
     let text = entry(
         "x = s32[2,3]{1,0} parameter(0)
          by_columns = s32[2,3]{0,1} copy(x)
-         line = s32[6]{0} bitcast(by_columns)
+         pair = (s32[2,3]{1,0}, s32[2,3]{0,1}) tuple(x, by_columns)
+         line = s32[6]{0} bitcast(pair#1)
          turned = s32[3,2]{0,1} bitcast(x)
          halves = s16[12]{0} bitcast(by_columns)
          ROOT all = (s32[2,3], s32[6], s32[3,2], s16[12]) tuple(by_columns, line, turned, halves)",
@@ -207,4 +208,31 @@ fn work_that_every_device_repeats_is_counted_for_each() {
         return %y : tensor<4x4xf32>
       }"#;
     assert_eq!(products(text), vec![("stablehlo.dot".to_owned(), 64); 3]);
+}
+
+#[test]
+fn a_broadcast_reaches_its_group_and_the_others_get_zeros() {
+    let text = "HloModule m, replica_count=3
+        ENTRY e { x = s32[] parameter(0)  ROOT y = s32[] collective-broadcast(x), replica_groups={{2,0}} }";
+    check(text, &["[5, 6, 7] : tensor<3xi32>"], &["[7, 0, 7] : tensor<3xi32>"]);
+}
+
+#[test]
+fn advice_on_sharding_and_futures_change_nothing() {
+    let text = r#"sdy.mesh @mesh = <["i"=1]>
+      func.func @main(%x: tensor<2x3xi32>) -> tensor<2x3xi32> {
+        %a = sdy.reshard %x <@mesh, [{"i"}, {}]> : tensor<2x3xi32>
+        %b = "sdy.propagation_barrier"(%a) : (tensor<2x3xi32>) -> tensor<2x3xi32>
+        "sdy.sharding_group"(%b) {group_id = 0} : (tensor<2x3xi32>) -> ()
+        %c = stablehlo.custom_call @xla.sdy.FuncResultSharding(%b) : (tensor<2x3xi32>) -> tensor<2x3xi32>
+        %start = "mhlo.async_start"(%c) {called_computation = @alone} : (tensor<2x3xi32>) -> !mhlo.async_bundle<>
+        %later = "mhlo.async_update"(%start) : (!mhlo.async_bundle<>) -> !mhlo.async_bundle<>
+        %y = "mhlo.async_done"(%later) : (!mhlo.async_bundle<>) -> tensor<2x3xi32>
+        return %y : tensor<2x3xi32>
+      }
+      func.func private @alone(%x: tensor<2x3xi32>) -> tensor<2x3xi32> {
+        %y = "stablehlo.collective_reduce"(%x) {replica_groups = dense<[[0]]> : tensor<1x1xi64>} : (tensor<2x3xi32>) -> tensor<2x3xi32>
+        return %y : tensor<2x3xi32>
+      }"#;
+    check(text, &[MATRIX], &[MATRIX]);
 }
