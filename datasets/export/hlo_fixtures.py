@@ -220,7 +220,9 @@ def recorded(name: str, function: Any, inputs: list[Any], with_mlir: bool) -> di
     leaves = jax.tree.leaves(compiled(*inputs))
     # A partitioned module does not say how its results are sharded, so each device's are given.
     by_device = [
-        np.stack([part.data for part in sorted(leaf.addressable_shards, key=lambda it: it.device.id)])
+        np.stack(
+            [part.data for part in sorted(leaf.addressable_shards, key=lambda it: it.device.id)]
+        )
         for leaf in leaves
     ]
     return {

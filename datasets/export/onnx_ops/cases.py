@@ -54,10 +54,14 @@ class Cases:
         *operands: np.ndarray | Stored | None,
         results: int | list[str] = 1,
         opset: int = OPSET,
+        version: int = 0,
         reference: bool = False,
         **attributes: Any,
     ) -> None:
-        """One node. `results` may list names, of which the empty ones are omitted."""
+        """One node. `results` may list names, of which the empty ones are omitted.
+
+        `version` is that of the op's own domain, if it is not the usual one.
+        """
         domain, _, op_type = name.rpartition(".")
         names = ["" if value is None else f"x{at}" for at, value in enumerate(operands)]
         outputs = [f"y{at}" for at in range(results)] if isinstance(results, int) else results
@@ -77,7 +81,7 @@ class Cases:
             [onnx.ValueInfoProto(name=output) for output in outputs if output],
             [numpy_helper.from_array(x.array, key) for key, x in pairs if isinstance(x, Stored)],
         )
-        versions = {"": opset} | {key: DOMAINS[key] for key in [domain] if key}
+        versions = {"": opset} | {key: version or DOMAINS[key] for key in [domain] if key}
         imports = [helper.make_opsetid(*version) for version in versions.items()]
         model = helper.make_model(graph, opset_imports=imports, ir_version=10)
         self.model(name, model, feeds, reference)

@@ -52,6 +52,11 @@ impl Environment {
         Environment::new(1, max_memory, Arc::default())
     }
 
+    /// The threads of the run, for a routine that shares out its work.
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
     /// Records what the model prints.
     pub fn print(&self, text: String) {
         let mut prints = locked(&self.prints);

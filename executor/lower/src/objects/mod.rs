@@ -5,3 +5,4 @@ pub(crate) mod elements;
 pub(crate) mod facts;
 pub(crate) mod items;
 pub(crate) mod list;
+pub(crate) mod pattern;

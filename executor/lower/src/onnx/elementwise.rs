@@ -154,6 +154,9 @@ fn cast(b: &mut Builder, op: &Source, to: DType) -> Result<ValueId> {
     if b.dtype(x) == to {
         return Ok(x);
     }
+    if [b.dtype(x), to].contains(&DType::String) {
+        return Ok(super::strings::cast(b, x, to));
+    }
     if to == DType::F8E8M0FNU {
         x = power_of_two(b, x, op.str_or("round_mode", "up"))?;
     }

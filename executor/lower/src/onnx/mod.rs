@@ -15,8 +15,11 @@ mod generate;
 mod indexing;
 mod linear_attention;
 mod loss;
+mod ml;
+mod ngrams;
 mod node;
 mod normalization;
+mod packing;
 mod pool;
 mod product;
 mod qlinear;
@@ -25,9 +28,12 @@ mod random;
 mod recurrent;
 mod reduce;
 mod resize;
+mod sampling;
 mod search;
 mod sequence;
+mod signal;
 mod slice;
+mod strings;
 
 use std::sync::Arc;
 
@@ -69,7 +75,13 @@ impl FrontEnd for Onnx {
             indexing::OPS,
             linear_attention::OPS,
             loss::OPS,
+            ml::features::OPS,
+            ml::linear::OPS,
+            ml::svm::OPS,
+            ml::trees::OPS,
+            ngrams::OPS,
             normalization::OPS,
+            packing::OPS,
             pool::OPS,
             product::OPS,
             qlinear::OPS,
@@ -78,9 +90,12 @@ impl FrontEnd for Onnx {
             recurrent::OPS,
             reduce::OPS,
             resize::OPS,
+            sampling::OPS,
             search::OPS,
             sequence::OPS,
+            signal::OPS,
             slice::OPS,
+            strings::OPS,
         ]
     }
 

@@ -1,12 +1,12 @@
 //! Ops against ONNX Runtime's results. `datasets/export/onnx_ops` makes the files, and says what
 //! they hold.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 
 use opscope_ir::{Module, Tensor};
-use opscope_lower::{Dialect, Lowered, Options, supported_ops};
+use opscope_lower::{Lowered, Options};
 use opscope_runtime::{Environment, PlanKind, Result, Session};
 
 use crate::tensorflow::compare;
@@ -48,6 +48,7 @@ fn check(module: &Arc<Module>, kind: PlanKind) -> Result<()> {
     let mut session = Session::new(&graph, values.collect(), Environment::serial(1 << 30))?;
     let plan = session.plan(kind)?;
     (0..2).try_for_each(|_| session.run(&plan, |_| ()))?;
+    crate::coverage::note(&graph);
     let actual = session.results(&plan)?;
     assert_eq!(actual.len(), expected.len());
     let mut pairs = actual.iter().zip(expected);
@@ -68,7 +69,6 @@ fn check_family(file: &[u8]) {
 
 macro_rules! families {
     ($($family:ident)*) => {
-        const FILES: &[&[u8]] = &[$(include_bytes!(concat!("onnx/", stringify!($family), ".bin.gz"))),*];
         $(
             #[test]
             fn $family() {
@@ -78,15 +78,4 @@ macro_rules! families {
     };
 }
 
-families!(arithmetic arrays attention flow networks quantization);
-
-#[test]
-fn every_listed_op_has_a_case() {
-    let mut untested: BTreeSet<_> = supported_ops(Dialect::Onnx).into_iter().collect();
-    for (_, module) in FILES.iter().flat_map(|file| cases(file)) {
-        for op in module.walk().map(|id| &module[id]).filter(|op| !op.synthetic) {
-            untested.remove(op.name.strip_prefix("onnx.").unwrap_or(&op.name));
-        }
-    }
-    assert_eq!(untested, BTreeSet::new());
-}
+families!(arithmetic arrays attention classical flow networks quantization signals text);

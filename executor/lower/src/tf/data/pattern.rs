@@ -1,15 +1,16 @@
-//! Regular expressions, in RE2's syntax.
+//! Matching and replacing regular expressions.
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
 use opscope_ir::{DType, Tensor};
-use opscope_runtime::{Error, Result};
+use opscope_runtime::Result;
 use regex::bytes::Regex;
 
 use super::call::{Call, bytes_attribute, compute, known, like};
 use super::elements::numbers;
 use crate::lowerer::Lowerer;
+use crate::objects::pattern::compiled;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::General;
@@ -21,52 +22,6 @@ pub(super) const OPS: Family = &[
     ("StaticRegexFullMatch", General(full_match)),
     ("StaticRegexReplace", General(replace)),
 ];
-
-/// RE2's classes are ASCII, and it gives no meaning to some marks that have one in the `regex` crate.
-fn translated(pattern: &str) -> String {
-    let (mut result, mut rest, mut class_start) = (String::new(), pattern, None);
-    while let Some(first) = rest.chars().next() {
-        let length = match first {
-            '\\' if rest.starts_with(r"\Q") => rest.find(r"\E").map_or(rest.len(), |end| end + 2),
-            '\\' if ["\\p{", "\\P{", "\\x{"].iter().any(|start| rest.starts_with(start)) => {
-                rest.find('}').map_or(rest.len(), |end| end + 1)
-            }
-            '\\' => 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
-            '[' if class_start.is_some() && rest.starts_with("[:") => {
-                rest.find(":]").map_or(1, |end| end + 2)
-            }
-            '[' if class_start.is_none() && rest.starts_with("[^") => 2,
-            _ => first.len_utf8(),
-        };
-        let (token, after) = rest.split_at(length);
-        let is_count =
-            || after.starts_with(|next: char| next.is_ascii_digit()) && after.contains('}');
-        result += &match (token, class_start) {
-            (r"\d", _) => "[0-9]".into(),
-            (r"\D", _) => "[^0-9]".into(),
-            (r"\w", _) => "[[:word:]]".into(),
-            (r"\W", _) => "[[:^word:]]".into(),
-            (r"\s", _) => r"[\t\n\f\r ]".into(),
-            (r"\S", _) => r"[^\t\n\f\r ]".into(),
-            (r"\b" | r"\B", None) => format!("(?-u:{token})"),
-            (r"\<" | r"\>", _) => token[1..].into(),
-            ("[" | "&" | "~", Some(_)) => format!(r"\{token}"),
-            ("-", Some(_)) if result.ends_with('-') || after.starts_with("-]") => r"\-".into(),
-            ("{", None) if !is_count() => r"\{".into(),
-            _ => match token.strip_prefix(r"\Q") {
-                Some(quoted) => regex::escape(quoted.strip_suffix(r"\E").unwrap_or(quoted)),
-                None => token.into(),
-            },
-        };
-        class_start = match (token, class_start) {
-            ("[" | "[^", None) => Some(after.len()),
-            ("]", Some(start)) if start != rest.len() => None,
-            _ => class_start,
-        };
-        rest = after;
-    }
-    result
-}
 
 /// A pattern, which is compiled once unless it depends on data.
 struct Pattern {
@@ -89,16 +44,6 @@ impl Pattern {
             None => Cow::Owned(compiled(call.string(1)?, self.is_whole)?),
         })
     }
-}
-
-fn compiled(pattern: &[u8], is_whole: bool) -> Result<Regex> {
-    let pattern = String::from_utf8_lossy(pattern);
-    let own = translated(&pattern);
-    Regex::new(&if is_whole { format!(r"\A(?:{own})\z") } else { own }).map_err(|error| {
-        let cause = error.to_string();
-        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::invalid(format!("the pattern {pattern:?} is not valid: {cause}"))
-    })
 }
 
 fn full_match(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
