@@ -1,6 +1,6 @@
 //! What is in a model, found without running it.
 
-mod parameters;
+pub(crate) mod parameters;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};

@@ -8,7 +8,7 @@ use opscope_reports::Parameters;
 use opscope_runtime::{Graph, Role};
 
 /// Constants other than scalars, and the values of variables.
-pub(super) fn stored(module: &Module) -> Vec<Parameters> {
+pub(crate) fn stored(module: &Module) -> Vec<Parameters> {
     let mut tensors = Vec::from_iter(module.bundle.variables.values());
     add_constants(module, &mut tensors);
     let mut seen = HashSet::new();
@@ -33,7 +33,7 @@ fn add_constants<'m>(module: &'m Module, tensors: &mut Vec<&'m Tensor>) {
 
 /// Variables that the file only declares, and arguments that are used as weights. Where the file
 /// stores more than those, they are its inputs and its state.
-pub(super) fn unstored(graph: &Graph, stored: &[Parameters]) -> Vec<Parameters> {
+pub(crate) fn unstored(graph: &Graph, stored: &[Parameters]) -> Vec<Parameters> {
     let usages = usages(graph);
     let weights = graph.inputs.iter().filter(|(id, input)| match input.role {
         Role::Variable => input.stored.is_none(),

@@ -18,6 +18,7 @@ use self::given::{Given, match_inputs};
 use self::refusal::refuse_failures;
 pub(crate) use self::refusal::refuse_stand_ins;
 use self::requests::cycle;
+use crate::stats::parameters::{stored, unstored};
 use crate::{Error, Model, Result, Settings};
 
 /// How long a loop that synthetic values steer may go on before it is suspect.
@@ -97,7 +98,9 @@ impl Workload {
         notes.extend(
             (!synthetic.is_empty()).then_some(Note::SyntheticInputs { names, seed: settings.seed }),
         );
-        notes.extend(freezing_hint(&graph, |id| usages[id]));
+        // Beside the weights that a file stores, arguments such as a KV cache only look like more.
+        let lacks_weights = |_: &Note| !unstored(&graph, &stored(&model.module)).is_empty();
+        notes.extend(freezing_hint(&graph, |id| usages[id]).filter(lacks_weights));
         stand_ins.retain(|id| !given.contains_key(id));
         let dimensions = dimensions.into_iter().map(|(name, _)| name).collect();
         let mut session = Session::new(&graph, values.clone(), environment).map_err(in_model)?;

@@ -93,8 +93,13 @@ pub(super) fn fold(editor: &mut Editor, inspector: &mut Inspector, id: NodeId) -
         node.inputs.iter().any(|&input| editor.graph.unwritten_reads.contains(editor.maker(input)));
     if !is_set_up(editor, id) {
         // A term that several expressions share stays apart, or they would all be one finding.
-        let terms =
-            node.inputs.iter().filter(|&&input| editor.users(editor.owner(input)).len() <= 1);
+        // The survey does not know of the further users that a common subexpression has gained.
+        let is_another =
+            |&user: &NodeId| editor.graph[user].folded && editor.graph[user].origin != node.origin;
+        let terms = node.inputs.iter().filter(|&&input| {
+            let users = editor.users(editor.owner(input));
+            users.len() <= 1 && !users.iter().any(is_another)
+        });
         let terms =
             terms.map(|&input| &editor.graph[editor.maker(input)]).filter(|term| term.folded);
         let origins: Vec<_> = terms.map(|term| term.origin).chain([node.origin]).collect();

@@ -20,7 +20,10 @@ fn dequantize(m: &mut Model, stored: ValueId, scales: &[f32], zero: i64) -> Resu
     shape[0] = scales.len();
     let (scales, steps) =
         (b.constant(Tensor::from_vec(shape, scales.to_vec())), b.convert(stored, DType::F32)?);
-    let steps = b.with_number(Binary::Subtract, steps, zero)?;
+    let zeros = b.vector(b.dtype(stored), &vec![zero; b.ty(scales).count()]);
+    let zeros = b.convert(zeros, DType::F32)?;
+    let zeros = b.reshape(zeros, &b.shape(scales))?;
+    let steps = b.subtract(steps, zeros)?;
     b.multiply(steps, scales)
 }
 
@@ -150,5 +153,22 @@ fn quantized_weights_alone_and_scales_along_the_depth_stay_in_floats() -> Result
         let y = m.op("MatMul").matmul(x, weights)?;
         assert_eq!(run(m, y)?.0, [""; 0]);
     }
+    Ok(())
+}
+
+#[test]
+fn layers_whose_zero_points_are_equal_stay_sites_of_their_own() -> Result<()> {
+    let mut m = Model::new(1);
+    let x = activation(&mut m, DType::U8, &[40, 16], 120)?;
+    let [first, second] = [(); 2].map(|()| {
+        let weights = weights(&mut m, &[16, 16])?;
+        m.b.permute(weights, &[1, 0])
+    });
+    let y = m.op("MatMul").matmul(x, first?)?;
+    let y = quantize(&mut m, y, DType::I8, 0.05, 3)?;
+    let y = dequantize(&mut m, y, &[0.05], 3)?;
+    let y = m.op("MatMul").matmul(y, second?)?;
+    let y = quantize(&mut m, y, DType::I8, 0.07, -2)?;
+    assert_eq!(run(m, y)?.0, ["DQ DQ MatMul Q", "DQ DQ MatMul Q"]);
     Ok(())
 }
