@@ -182,7 +182,7 @@ def trees(c: Cases) -> None:
 
     # ONNX Runtime refuses these sets, and exchanges the specification's transforms 1 and 2. The
     # reference knows no transforms.
-    for transform, aggregate, has_sets in [
+    for numbered, way, has_sets in [
         (0, 0, True),
         (0, 1, True),
         (3, 2, False),
@@ -196,8 +196,8 @@ def trees(c: Cases) -> None:
             reference=has_sets,
             n_targets=2,
             tree_roots=[0, 2],
-            post_transform=transform,
-            aggregate_function=aggregate,
+            post_transform=numbered,
+            aggregate_function=way,
             nodes_modes=tensor([6, 1, 6] if has_sets else [0, 3, 2], np.uint8),
             nodes_featureids=[0, 1, 2],
             nodes_splits=tensor([0, 0.5, 0]),

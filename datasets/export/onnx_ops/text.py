@@ -21,11 +21,12 @@ def add(c: Cases) -> None:
     c.op("StringNormalizer", days, case_change_action="UPPER", locale="C")
     c.op("StringNormalizer", days[None], stopwords=["monday"], locale="C")
     c.op("StringNormalizer", days[:1], stopwords=["Monday"], is_case_sensitive=1, locale="C")
-    for mark, shortest, pattern in [
+    tokenizers: list[tuple[int, int, dict[str, Any]]] = [
         (0, 2, {"tokenexp": "[a-z]+"}),
         (1, 1, {"separators": [" ", ","]}),
         (0, 1, {"separators": [""]}),
-    ]:
+    ]
+    for mark, shortest, pattern in tokenizers:
         more: dict[str, Any] = {"mark": mark, "mincharnum": shortest, **pattern}
         c.op("com.microsoft.Tokenizer", lines[:2], pad_value="#", **more)
 
