@@ -209,4 +209,99 @@ def language(a: Assembler, rng: Random) -> None:
         a.custom("odml.scaled_dot_product_attention", operands, results, scale=scale)
 
 
-EDGES = (edges, suppression, hybrid_unsigned, stacked_cells, lookups, blockwise, language)
+def small_operators(a: Assembler, rng: Random) -> None:
+    """Those that the converter folds away, or replaces."""
+    x, row = a.input(floats(rng, 3, 2) * 2), a.input(floats(rng, 1, 2))
+    ids, flags = a.input(np.array([1, 0, 1], np.int32)), a.input(np.array([True, False, True]))
+
+    def operator(
+        name: str, operands: list[int], shape: list[int], *rest: Any, **options: Any
+    ) -> None:
+        dtype, table = (*rest, "")[:2] if rest else ("float32", "")
+        a.operator(name, operands, [a.tensor(shape, dtype)], table, **options)
+
+    for name in ("RELU_0_TO_1", "ZEROS_LIKE"):
+        operator(name, [x], [3, 2])
+    operator("PRELU", [x, row], [3, 2])
+    for name in ("EQUAL", "LESS_EQUAL"):
+        operator(name, [ids, ints(a, 0)], [3], "bool")
+    for name in ("LOGICAL_AND", "LOGICAL_OR"):
+        operator(name, [flags, ints(a, True, True, False, dtype=bool)], [3], "bool")
+    operator("LOGICAL_NOT", [flags], [3], "bool")
+    operator("SELECT", [flags, x, a.constant(floats(rng, 3, 2))], [3, 2])
+    operator("CAST", [x], [3, 2], "int32")
+    operator("FAKE_QUANT", [x], [3, 2], "float32", "FakeQuant", min=-1.1, max=1.5, numBits=4)
+    operator("BROADCAST_ARGS", [ints(a, 3, 1), ints(a, 2)], [2], "int32")
+    operator("BROADCAST_TO", [row, ints(a, 2, 2, 2)], [2, 2, 2])
+    a.model.operatorCodes[-1].version = 2
+    operator("DYNAMIC_UPDATE_SLICE", [x, row, a.input(np.array([7, 0], np.int32))], [3, 2])
+    operator("EXPAND_DIMS", [x, ints(a, -1)], [3, 2, 1])
+    operator("SQUEEZE", [row], [2], "float32", "Squeeze")
+    operator("RANK", [x], [], "int32")
+    operator("SHAPE", [x], [2], "int64", "Shape", outType=schema.TensorType.INT64)
+    for name in ("MIN", "PROD", "SUM"):
+        operator(f"UNSORTED_SEGMENT_{name}", [x, ids, ints(a, 2)], [2, 2])
+    # The reference kernel leaves out the last channel of each window.
+    a.kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    response = {"radius": 1, "bias": 2.0, "alpha": 0.5, "beta": 0.75}
+    name, image = "LOCAL_RESPONSE_NORMALIZATION", a.input(floats(rng, 1, 1, 2, 4))
+    operator(name, [image], [1, 1, 2, 4], "float32", "LocalResponseNormalization", **response)
+    seeds = {"seed": 3, "seed2": 4}
+    for name in ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"):
+        operator(name, [ints(a, 2, 3)], [2, 3], "float32", "Random", **seeds)
+    operator(
+        "MULTINOMIAL", [x, a.constant(np.array(5, np.int32))], [3, 5], "int64", "Random", **seeds
+    )
+
+
+def subgraphs(a: Assembler, rng: Random) -> None:
+    x, index = a.input(floats(rng, 2)), a.input(np.array(1, np.int32))
+    a.operator(
+        "STABLEHLO_CASE", [index, x], [a.tensor([2])], "StablehloCase", branchSubgraphIndices=[1, 2]
+    )
+    for name in ("NEG", "EXP"):
+        a.subgraph()
+        a.operator(name, [a.input(floats(rng, 2))], [a.tensor([2])])
+
+
+def sparse(a: Assembler, rng: Random) -> None:
+    """Matrices of three rows, of which the second is empty."""
+
+    def compressed(values: np.ndarray, *quantization: Any) -> int:
+        index, rows, columns = (
+            a.constant(values, *quantization),
+            *(schema.DimensionMetadataT() for _ in "rc"),
+        )
+        rows.denseSize, columns.format = 3, schema.DimensionType.SPARSE_CSR
+        columns.arraySegmentsType = columns.arrayIndicesType = schema.SparseIndexVector.Int32Vector
+        columns.arraySegments, columns.arrayIndices = schema.Int32VectorT(), schema.Int32VectorT()
+        columns.arraySegments.values, columns.arrayIndices.values = [0, 2, 2, 3], [0, 3, 1]
+        tensor = a.graph.tensors[index]
+        tensor.shape, tensor.sparsity = [3, 4], schema.SparsityParametersT()
+        tensor.sparsity.traversalOrder, tensor.sparsity.dimMetadata = [0, 1], [rows, columns]
+        return index
+
+    a.has_text = True
+    a.operator("DENSIFY", [compressed(floats(rng, 3))], [a.tensor([3, 4])])
+    a.operator("DENSIFY", [compressed(signed(rng, 3), 0.5)], [a.tensor([3, 4], "int8", 0.5)])
+    a.operator("DEQUANTIZE", [a.graph.outputs.pop()], [a.tensor([3, 4])])
+
+
+def calls(a: Assembler, rng: Random) -> None:
+    """LiteRT has no kernel for these, so the results are those of the plain operators."""
+    x = a.input(np.array(0.75, np.float32))
+    a.operator("CALL", [x], [a.tensor([])], "Call", subgraph=1)
+    bodies = {"condSubgraphIndex": 2, "bodySubgraphIndex": 1}
+    a.operator("STABLEHLO_WHILE", [x], [a.tensor([])], "StablehloWhile", **bodies)
+    a.subgraph()
+    a.operator("ADD", [a.input(np.zeros((), np.float32))] * 2, [a.tensor([])])
+    a.subgraph()
+    sides = [a.input(np.zeros((), np.float32)), a.constant(np.array(5, np.float32))]
+    a.operator("LESS", sides, [a.tensor([], "bool")])
+    a.expected = [np.array(1.5, np.float32), np.array(6, np.float32)]
+
+
+EDGES = (
+    *(edges, suppression, hybrid_unsigned, stacked_cells, lookups, blockwise, language),
+    *(small_operators, subgraphs, sparse, calls),
+)

@@ -140,7 +140,6 @@ def arrays(rng: Random) -> Case:
             ),
             raw.Bucketize(input=x, boundaries=[-0.5, 0.0, 0.5]),
             tf.bitwise.right_shift(tf.bitwise.bitwise_xor(tf.bitcast(x, tf.int32), 77), 20),
-            tf.nn.lrn(x[None, None], 1, 2.0, 0.5, 0.75),
         )
 
     return Case(function, [floats(rng, 3, 4), np.array([2, 0, 2], np.int32)])

@@ -106,11 +106,12 @@ def write(
 ) -> None:
     """The results are those of LiteRT's reference kernels. A quantized one may differ by as much
     as its optimized kernels do, plus one step."""
-    slots = litert.Interpreter(model_content=content).get_output_details()
+    graph = schema.ModelT.InitFromPackedBuf(content).subgraphs[0]
+    schemes = [graph.tensors[index].quantization for index in graph.outputs]
     lines = [f"steps {steps}", *(f"input {spelled(value)}" for value in inputs)]
     for index, value in enumerate(expected or run(content, inputs, steps, "BUILTIN_REF")):
         tolerance = FLOAT_TOLERANCE if value.dtype.kind == "f" else 0
-        if slots[index]["quantization"][0]:
+        if schemes[index] and schemes[index].scale is not None:
             optimized = run(content, inputs, steps, "AUTO")[index]
             tolerance = np.abs(optimized.astype(int) - value).max() + 1
         lines.append(f"output {tolerance} {spelled(value)}")
@@ -129,7 +130,8 @@ class Assembler:
         self.model.version, self.model.operatorCodes = 3, []
         self.model.buffers, self.model.subgraphs = [schema.BufferT()], []
         self.inputs: list[np.ndarray] = []
-        self.kernels = "BUILTIN_REF"
+        self.kernels, self.has_text = "BUILTIN_REF", False
+        self.expected: Arrays = []
         self.subgraph()
 
     def subgraph(self) -> None:
@@ -198,7 +200,8 @@ class Assembler:
     def write(self, path: Path) -> None:
         """The second step shows that state is kept."""
         content = self.content()
-        write(path, content, self.inputs, 2, expected=run(content, self.inputs, 2, self.kernels))
+        expected = self.expected or run(content, self.inputs, 2, self.kernels)
+        write(path, content, self.inputs, 2, self.has_text, expected)
 
     def content(self) -> bytes:
         builder = flatbuffers.Builder()

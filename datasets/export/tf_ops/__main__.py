@@ -12,7 +12,7 @@ from pathlib import Path
 # Its kernels round some quantized results differently from TensorFlow's own.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
-FAMILIES = "arithmetic arrays networks images quantization state flow extremes empty".split()
+FAMILIES = "arithmetic arrays networks images quantization state flow extremes empty rare".split()
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 //! Random ops. Their rules get the generator's state as an added last operand.
 
-use opscope_ir::{DType, Tensor, TensorType, Type};
+use opscope_ir::{DType, Tensor, TensorType, Type, element_count};
 use opscope_runtime::{Binary, Builder, Lifetime, Result, ValueId};
 
 use super::operands::{shape_operand, size_operand};
@@ -28,11 +28,35 @@ pub(crate) fn words(b: &mut Builder, values: &[u64]) -> ValueId {
     b.constant(Tensor::from_vec([values.len()], values.to_vec()))
 }
 
+/// How far a generator's counter moves on in one call. A step gives four words.
+#[derive(Clone, Copy)]
+pub(crate) enum Advance {
+    /// By the words that were used.
+    Used,
+    /// By [`RESERVED`] for each number.
+    Reserved,
+    /// By twice that for each sample, with the samples of a row rounded up to a multiple of four.
+    Classes,
+}
+
+impl Advance {
+    fn steps(self, result: &[usize]) -> u64 {
+        match (self, result) {
+            (Advance::Used, _) => element_count(result).div_ceil(4) as u64,
+            (Advance::Classes, &[rows, samples]) => {
+                (element_count(&[rows, samples.div_ceil(4), 8]) as u64).wrapping_mul(RESERVED)
+            }
+            _ => (element_count(result) as u64).wrapping_mul(RESERVED),
+        }
+    }
+}
+
 /// Keeps its own counter from step to step. Without seeds, the numbers follow `--seed`.
 pub(crate) fn with_generator<'m>(
     lowerer: &mut Lowerer<'m>,
     op: &Source<'m>,
     seeds: [i64; 2],
+    advance: Advance,
     rule: Rule,
 ) -> Result<Vec<Value>> {
     let seeds = seeds.map(|seed| seed as u64);
@@ -46,8 +70,8 @@ pub(crate) fn with_generator<'m>(
     let state = b.concatenate(&parts, 0)?;
     let results = lowerer.apply(rule, &with_state(op, state))?;
     let b = &mut lowerer.b;
-    let drawn = results[0].tensor().map_or(1 << 32, |numbers| b.ty(numbers).count() as u64);
-    let next = b.with_number(Binary::Add, parts[1], drawn.wrapping_mul(RESERVED))?;
+    let shape = results[0].tensor().map_or(vec![1 << 16; 2], |numbers| b.shape(numbers));
+    let next = b.with_number(Binary::Add, parts[1], advance.steps(&shape))?;
     b.write(counter, next)?;
     Ok(results)
 }

@@ -11,7 +11,7 @@ use super::ops::arguments::{declared_dtype, index_dtype};
 use crate::algebra::formula;
 use crate::common::operands::shape_operand;
 use crate::common::random::{
-    RESERVED, sample, sample_classes, state_of, with_generator, with_state, words,
+    Advance, RESERVED, sample, sample_classes, state_of, with_generator, with_state, words,
 };
 use crate::lowerer::Lowerer;
 use crate::nn::random::{random_bits, standard_normal, unit_interval};
@@ -21,11 +21,11 @@ use crate::table::{Family, Rule};
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[
-    ("Multinomial", General(|l, op| stateful(l, op, One(multinomial)))),
-    ("RandomShuffle", General(|l, op| stateful(l, op, One(shuffle)))),
-    ("RandomStandardNormal", General(|l, op| stateful(l, op, One(normal)))),
-    ("RandomUniform", General(|l, op| stateful(l, op, One(uniform)))),
-    ("RandomUniformInt", General(|l, op| stateful(l, op, One(uniform_int)))),
+    ("Multinomial", General(|l, op| stateful(l, op, Advance::Classes, One(multinomial)))),
+    ("RandomShuffle", General(|l, op| stateful(l, op, Advance::Reserved, One(shuffle)))),
+    ("RandomStandardNormal", General(|l, op| stateful(l, op, Advance::Reserved, One(normal)))),
+    ("RandomUniform", General(|l, op| stateful(l, op, Advance::Reserved, One(uniform)))),
+    ("RandomUniformInt", General(|l, op| stateful(l, op, Advance::Reserved, One(uniform_int)))),
     ("RngReadAndSkip", General(read_and_skip)),
     ("StatelessMultinomial", One(|b, op| seeded(b, op, 2, multinomial))),
     ("StatelessRandomGetAlg", One(|b, _| Ok(b.scalar(DType::I32, PHILOX)))),
@@ -42,7 +42,7 @@ pub(super) const OPS: Family = &[
     ("StatelessShuffle", One(|b, op| keyed(b, op, shuffle))),
     ("StatelessTruncatedNormal", One(|b, op| seeded(b, op, 1, truncated_normal))),
     ("StatelessTruncatedNormalV2", One(|b, op| keyed(b, op, truncated_normal))),
-    ("TruncatedNormal", General(|l, op| stateful(l, op, One(truncated_normal)))),
+    ("TruncatedNormal", General(|l, op| stateful(l, op, Advance::Reserved, One(truncated_normal)))),
 ];
 
 /// TensorFlow's numbers for the algorithms.
@@ -51,11 +51,17 @@ const THREEFRY: i64 = 2;
 
 type Draw = fn(&mut Builder, &Source) -> Result<ValueId>;
 
-fn stateful<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>, rule: Rule) -> Result<Vec<Value>> {
+fn stateful<'m>(
+    lowerer: &mut Lowerer<'m>,
+    op: &Source<'m>,
+    advance: Advance,
+    rule: Rule,
+) -> Result<Vec<Value>> {
     with_generator(
         lowerer,
         op,
         ["seed", "seed2"].map(|name| op.attributes.int(name).unwrap_or(0)),
+        advance,
         rule,
     )
 }

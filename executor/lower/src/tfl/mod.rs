@@ -59,6 +59,11 @@ impl FrontEnd for LiteRt {
         FAMILIES.to_vec()
     }
 
+    /// LiteRT derives every result's shape from the operands, whatever the file stores.
+    fn may_be_resized(&self) -> bool {
+        true
+    }
+
     /// The tables have the `tfl` dialect's names without the prefix, and a custom op as `@code`.
     /// Flex operators are TensorFlow's ops, and the `STABLEHLO_` ones those of StableHLO.
     fn rule(&self, op: &Op) -> Option<Rule> {

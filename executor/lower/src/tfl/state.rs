@@ -4,7 +4,7 @@ use opscope_ir::{DType, Name, Tensor, Type};
 use opscope_runtime::{Error, Result};
 
 use super::quantized::stored_operand;
-use crate::common::random::{sample, sample_classes, with_generator};
+use crate::common::random::{Advance, sample, sample_classes, with_generator};
 use crate::common::table::{find, import, size};
 use crate::lowerer::Lowerer;
 use crate::nn::random::{standard_normal, unit_interval};
@@ -22,7 +22,9 @@ pub(super) const OPS: Family = &[
     ("hashtable_size", General(hashtable_size)),
     (
         "multinomial",
-        General(|l, op| random(l, op, One(|b, op| sample_classes(b, op, op.result_dtype(0)?)))),
+        General(|l, op| {
+            random(l, op, Advance::Classes, One(|b, op| sample_classes(b, op, op.result_dtype(0)?)))
+        }),
     ),
     ("no_value", General(|_, _| Ok(vec![Value::Token]))),
     ("pseudo_const", General(constant)),
@@ -31,11 +33,15 @@ pub(super) const OPS: Family = &[
     ("pseudo_sparse_qconst", General(constant)),
     (
         "random_standard_normal",
-        General(|l, op| random(l, op, One(|b, op| sample(b, op, DType::F32, standard_normal)))),
+        General(|l, op| {
+            random(l, op, Advance::Used, One(|b, op| sample(b, op, DType::F32, standard_normal)))
+        }),
     ),
     (
         "random_uniform",
-        General(|l, op| random(l, op, One(|b, op| sample(b, op, DType::F32, unit_interval)))),
+        General(|l, op| {
+            random(l, op, Advance::Used, One(|b, op| sample(b, op, DType::F32, unit_interval)))
+        }),
     ),
     ("read_variable", General(read_variable)),
     ("var_handle", General(var_handle)),
@@ -79,11 +85,11 @@ fn hashtable(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     Ok(vec![lowerer.resource(Resource { names, ..Resource::default() })])
 }
 
-/// The size is a vector, unless the dialect's type says otherwise.
+/// The size is a vector, though the converter declares a scalar.
 fn hashtable_size(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     let count = size(lowerer, op)?[0].tensor()?;
-    let shape = op.result_type(0).static_shape().unwrap_or_else(|| vec![1]);
-    Ok(vec![Value::Tensor(lowerer.b.reshape(count, &shape)?)])
+
+    Ok(vec![Value::Tensor(lowerer.b.reshape(count, &[1])?)])
 }
 
 fn var_handle(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
@@ -106,11 +112,17 @@ fn assign_variable(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     Ok(Vec::new())
 }
 
-fn random<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>, rule: Rule) -> Result<Vec<Value>> {
+fn random<'m>(
+    lowerer: &mut Lowerer<'m>,
+    op: &Source<'m>,
+    advance: Advance,
+    rule: Rule,
+) -> Result<Vec<Value>> {
     with_generator(
         lowerer,
         op,
         ["seed", "seed2"].map(|name| op.attributes.int(name).unwrap_or(0)),
+        advance,
         rule,
     )
 }

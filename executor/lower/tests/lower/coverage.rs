@@ -30,6 +30,14 @@ fn rows(origin: &Origin) -> Vec<String> {
     let (dialect, short) = (Dialect::of(op), op.short_name());
     let mut names = vec![op.name.to_string(), short.into()];
     names.extend((dialect == Dialect::LiteRt).then(|| short.to_lowercase()));
+    // A loop of a TensorFlow graph is lowered as one op, which stands for those that frame it.
+    if short == "LoopCond" {
+        let all = source.module.walk().map(|id| &source.module[id].name);
+        names.extend(
+            all.filter(|name| name.ends_with("Enter") || name.ends_with("RefNextIteration"))
+                .map(|name| name.to_string()),
+        );
+    }
     let targets = ["custom_code", "call_target_name"].map(|name| op.attributes.str(name));
     names.extend(targets.into_iter().flatten().map(|target| format!("@{target}")));
     names.iter().map(|name| format!("{dialect:?} {name}")).collect()

@@ -21,8 +21,12 @@ fn run(
     if let Some(failure) = failures.into_iter().next() {
         return Err(failure.error);
     }
+    // A variable that the case itself assigns is given nothing.
     let values =
-        graph.inputs.values().map(|input| constants[&*format!("{}/given", input.name)].clone());
+        graph.inputs.values().map(|input| match constants.get(&*format!("{}/given", input.name)) {
+            Some(&given) => given.clone(),
+            None => Tensor::splat(input.ty.clone(), 0),
+        });
     let mut session = Session::new(&graph, values.collect(), Environment::serial(1 << 30))?;
     let plan = session.plan(kind)?;
     (0..STEPS).try_for_each(|_| session.run(&plan, |_| ()))?;
@@ -85,7 +89,7 @@ macro_rules! families {
     )*};
 }
 
-families!(arithmetic arrays empty flow images networks quantization state);
+families!(arithmetic arrays empty flow images networks quantization rare state);
 
 /// TensorFlow flushes the numbers below the least normal `f32` to zero.
 #[test]

@@ -7,7 +7,7 @@ use opscope_ir::Tensor;
 use opscope_lower::{Lowered, Options};
 use opscope_runtime::{Environment, PlanKind, Result, Role, Session};
 
-use crate::harness::{failure, tensor};
+use crate::harness::{check, failure, tensor};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tflite");
 
@@ -80,4 +80,48 @@ fn weights_that_do_not_fit_are_refused() {
         }}"#
     );
     assert!(failure(&text, &[]).contains("1x3xi8 does not hold rows of 4 elements"));
+}
+
+/// With weights of zero every gate is a half, so the cell state is halved.
+#[test]
+fn the_dialect_has_ops_that_a_flatbuffer_lacks() {
+    let text = r#"!x = tensor<1x1xf32>
+    func.func @main(%x: !x, %w: tensor<4x2xf32>, %bias: tensor<4xf32>) -> (!x, !x) {
+      %seen = "quantfork.stats"(%x) <{layerStats = dense<[0.0, 2.0]> : tensor<2xf32>}> : (!x) -> !x
+      %state, %done = "tfl.control_node"() ({
+        %y = tfl.add %seen, %seen {fused_activation_function = "NONE"} : !x
+        "tfl.yield"(%y) : (!x) -> ()
+      }) : () -> (!x, !tfl.control)
+      %r:4 = "tfl.basic_lstm"(%x, %x, %w, %bias, %state) : (!x, !x, tensor<4x2xf32>, tensor<4xf32>, !x)
+        -> (!x, !x, tensor<1x2xf32>, tensor<1x4xf32>)
+      return %r#0, %r#1 : !x, !x
+    }"#;
+    let inputs = ["1.0 : tensor<1x1xf32>", "0.0 : tensor<4x2xf32>", "0.0 : tensor<4xf32>"];
+    check(text, &inputs, &["0.380797078 : tensor<1x1xf32>", "1.0 : tensor<1x1xf32>"]);
+}
+
+/// The stored shape of the first result is stale, and the reshape is for the rows that follow.
+fn resizable(new_shape: &str) -> String {
+    format!(
+        r#"func.func @main(%x: tensor<1x2xf32>) -> tensor<2xf32> {{
+          %y = "tfl.neg"(%x) : (tensor<1x2xf32>) -> tensor<1x1xf32>
+          %z = "tfl.abs"(%y) : (tensor<1x1xf32>) -> tensor<1x2xf32>
+          %shape = "tfl.pseudo_const"() {{value = dense<{new_shape}> : tensor<1xi32>}} : () -> tensor<1xi32>
+          %r = "tfl.reshape"(%z, %shape) : (tensor<1x2xf32>, tensor<1xi32>) -> tensor<2xf32>
+          return %r : tensor<2xf32>
+        }}"#
+    )
+}
+
+#[test]
+fn shapes_are_derived_again() {
+    check(&resizable("2"), &["[[1.0, -2.0]] : tensor<1x2xf32>"], &["[1.0, 2.0] : tensor<2xf32>"]);
+    let larger = "[[1.0, -2.0], [3.0, -4.0]] : tensor<2x2xf32>";
+    check(&resizable("-1"), &[larger], &["[1.0, 2.0, 3.0, 4.0] : tensor<4xf32>"]);
+    let message = failure(&resizable("2"), &[larger]);
+    assert!(
+        message.starts_with("tfl.reshape (line 5)")
+            && message.contains("a constant, made for 1x2xf32"),
+        "{message}"
+    );
 }

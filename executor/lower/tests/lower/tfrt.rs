@@ -25,7 +25,7 @@ fn session(text: &str) -> Session {
     Session::new(&graph, Default::default(), Environment::serial(1 << 30)).unwrap()
 }
 
-fn printed(text: &str) -> Vec<String> {
+pub fn printed(text: &str) -> Vec<String> {
     let mut session = session(text);
     let plan = session.plan(PlanKind::Fused).unwrap();
     session.run(&plan, |_| ()).unwrap();
@@ -210,4 +210,172 @@ fn needless_conversions_are_simplifications() {
     let rewrites = session.plan(PlanKind::Fused).unwrap().rewrites;
     let found: Vec<_> = rewrites.iter().map(|found| (found.kind, found.origins.len())).collect();
     assert_eq!(found, [(RewriteKind::ConvertedConstant, 2), (RewriteKind::ConversionPair, 2)]);
+}
+
+#[test]
+fn scalars_compute_and_print() {
+    let text = r#"func.func @main() {
+      %c = tfrt.new.chain
+      %a = tfrt.constant.i64 17
+      %b = tfrt.constant.i64 5
+      %quotient, %rest = tfrt.div.i64 %a, %b
+      %product = tfrt.mul.i64 %quotient, %b
+      %sum = tfrt.add.i64 %product, %rest
+      %gap = tfrt.minus.i64 %b, %sum
+      %same = tfrt.equal.i64 %sum, %a
+      %below = tfrt.lessequal.i64 %a, %b
+      %n = tfrt.constant.i32 4
+      %zero = tfrt.minus.i32 %n, %n
+      %differs = tfrt.equal.i32 %zero, %n
+      %x = tfrt.constant.f32 0.25
+      %y = tfrt.constant.f64 1.5
+      %xx = tfrt.add.f32 %x, %x
+      %yy = tfrt.add.f64 %y, %y
+      %text = "tfrt_test.get_string"() {value = "done"} : () -> !tfrt.string
+      %c1 = tfrt.print.i64 %gap, %c
+      %c2 = tfrt.print.i1 %same, %c1
+      %c3 = tfrt.print.i1 %below, %c2
+      %c4 = tfrt.print.i32 %zero, %c3
+      %c5 = tfrt.print.f32 %xx, %c4
+      %c6 = tfrt.print.f64 %yy, %c5
+      %c7 = "tfrt_test.print_bool"(%c6, %differs) : (!c, i1) -> !c
+      %c8 = "tfrt_test.print_string"(%text, %c7) : (!tfrt.string, !c) -> !c
+      %all = tfrt.merge.chains %c, %c8 : !c, !c
+      tfrt.return
+    }"#;
+    let numbers =
+        ["int64 = -12", "int1 = 1", "int1 = 0", "int32 = 0", "f32 = 0.500000", "f64 = 3.000000"];
+    assert_eq!(printed(text), [&numbers[..], &["false", "string = done"]].concat());
+}
+
+#[test]
+fn regions_and_functions_run_as_often_as_they_are_told() {
+    let text = r#"func.func @main(%n: i32) -> (i32, i32, i32) {
+      %one = tfrt.constant.i32 1
+      %power = tfrt.repeat.i32 %n, %one : i32 {
+        %next = tfrt.call @double(%one) : (i32) -> i32
+        tfrt.return %next : i32
+      }
+      %is_one = tfrt.equal.i32 %power, %one
+      %chosen = tfrt.if %is_one, %power : (i32) -> (i32) {
+        tfrt.return %power : i32
+      } else {
+        %more = tfrt_test.do.async %power : (i32) -> (i32) {
+          %twice = tfrt.call @double(%power) : (i32) -> i32
+          tfrt.return %twice : i32
+        }
+        tfrt.return %more : i32
+      }
+      %called = tfrt.cond %is_one @double @zero(%chosen) : (i32) -> (i32)
+      %c = "tfrt_test.usleep"(%n) : (i32) -> !c
+      %d = "tfrt_test.blocking.usleep"(%n) : (i32) -> !c
+      tfrt.return %power, %chosen, %called : i32, i32, i32
+    }
+    func.func private @double(%x: i32) -> i32 {
+      %y = tfrt.add.i32 %x, %x
+      tfrt.return %y : i32
+    }
+    func.func private @zero(%x: i32) -> i32 {
+      %y = tfrt.minus.i32 %x, %x
+      tfrt.return %y : i32
+    }"#;
+    for (n, expected) in [(3, [8, 16, 0]), (0, [1, 1, 2])] {
+        let expected = expected.map(|number| format!("{number} : tensor<i32>"));
+        check(
+            &program(text),
+            &[&format!("{n} : tensor<i32>")],
+            &expected.each_ref().map(String::as_str),
+        );
+    }
+    let benchmark = r#"func.func @main() {
+      %n = tfrt.constant.i32 4
+      %c = tfrt_test.benchmark "once"(%n : i32) duration_secs = 1, max_count = 100 {
+        %start = tfrt.new.chain
+        %printed = tfrt.print.i32 %n, %start
+        tfrt.return %printed : !c
+      }
+      tfrt.return
+    }"#;
+    assert_eq!(printed(benchmark), ["int32 = 4"]);
+}
+
+#[test]
+fn handles_are_made_in_every_type() {
+    for (name, values, shown) in [
+        ("i1", "true, false", "bool, shape = [2], values = [1, 0]"),
+        ("i8", "-1 : i8, 2 : i8", "i8, shape = [2], values = [-1, 2]"),
+        ("i32", "-1 : i32, 2 : i32", "i32, shape = [2], values = [-1, 2]"),
+        ("i64", "7", "i64, shape = [2], values = [7, 7]"),
+        ("ui8", "200 : ui8, 2 : ui8", "u8, shape = [2], values = [200, 2]"),
+        ("ui64", "1 : ui64, 2 : ui64", "u64, shape = [2], values = [1, 2]"),
+        ("bf16", "0.5 : bf16", "bf16, shape = [2], values = [5.000000e-01, 5.000000e-01]"),
+        ("f32", "0.5 : f32, 2.0 : f32", "f32, shape = [2], values = [5.000000e-01, 2.000000e+00]"),
+        ("f64", "0.5, 2.0", "f64, shape = [2], values = [5.000000e-01, 2.000000e+00]"),
+    ] {
+        let text = format!(
+            r#"func.func @main(%c: !c) -> !c {{
+              %h = corert.create_dense_tensor.{name} {{shape = [2], value = [{values}]}}
+              %d = "corert.print_tensorhandle"(%h, %c) : (!h, !c) -> !c
+              tfrt.return %d : !c
+            }}"#
+        );
+        assert_eq!(printed(&text), [format!("DenseHostTensor dtype = {shown}")]);
+    }
+}
+
+#[test]
+fn op_handlers_and_transfers_leave_handles_alone() {
+    let text = r#"!o = !corert.ophandler
+    func.func @main(%c: !c) -> (!c, !h, !h, i32, !h) {
+      %null = "corert.create_null_op_handler"() : () -> !o
+      %kernel = "corert.create_kernel_fallback_op_handler"() : () -> !o
+      %runtime = "corert.create_runtime_fallback_op_handler"() {tf_device_name = ""} : () -> !o
+      %made = "corert.create_cpu_op_handler"(%null) : (!o) -> !o
+      %second = "corert.create_cpu_op_handler_with_ordinal"(%kernel) {ordinal = 1 : i32} : (!o) -> !o
+      %c0 = "corert.add_kernel_fallback_implicit_conversions"(%made) : (!o) -> !c
+      %c1 = corert.register_op_handler %made "cpu"
+      %cpu = corert.get_op_handler %c1 "cpu"
+      %three = corert.const_dense_tensor dense<3> : tensor<i32>
+      %device = tfrt.get_device %c1 {device_name = "CPU:0"}
+      %kind = corert.get_dst_tensor_type %three, %device
+      %static = "tfrt_test.get_static_tensor_type"() {tensor_type = "DenseHost"} : () -> !tfrt.tensor_type
+      %moved = corert.transfer %three, %device, %kind
+      %x = corert.transfer_inferred_tensortype %moved, %device
+      %chosen:2 = corert.cond %x @double @more(%c1, %x) : (!h) -> (!h)
+      %last:2 = corert.while @more @double(%chosen#0, %chosen#1) : (!h) -> (!h)
+      %number = corert.tensorhandle_to_int32 %last#1
+      %words = corert.const_string_tensor {shape = [2], value = ["a", "bc"]}
+      tfrt.return %last#0, %chosen#1, %last#1, %number, %words : !c, !h, !h, i32, !h
+    }
+    func.func private @double(%c: !c, %x: !h) -> (!c, !h) {
+      %cpu = corert.get_op_handler %c "cpu"
+      %d, %y = corert.executeop.seq(%cpu, %c) "tf.AddV2"(%x, %x) : 1
+      tfrt.return %d, %y : !c, !h
+    }
+    func.func private @more(%c: !c, %x: !h) -> (!c, !h) {
+      %cpu = corert.get_op_handler %c "cpu"
+      %limit = corert.const_dense_tensor dense<20> : tensor<i32>
+      %y = corert.executeop(%cpu) "tf.Less"(%x, %limit) : 1
+      tfrt.return %c, %y : !c, !h
+    }"#;
+    let words = r#"["a", "bc"] : tensor<2x!tf_type.string>"#;
+    check(&program(text), &[], &["6 : tensor<i32>", "24 : tensor<i32>", "24 : tensor<i32>", words]);
+}
+
+#[test]
+fn fallback_ops_take_allocators_and_every_kind_of_constant() {
+    // The message is a scalar of `DT_INT32` whose `int_val` is 5.
+    let text = r#"!a = !tfrt_fallback.tf_allocator
+    func.func @main(%c: !c) -> (!c, !t, i1, !t) {
+      %made = fb.createop(%c) key(0) device("/CPU:0") "tf.Neg"() {T = i32} num_args(1)
+      %allocator = "fb.get_test_allocator"() : () -> !a
+      %five = fb.const_tensor_proto "\08\03\12\00\3A\01\05"
+      %x = fb.executeop.allocator(%allocator) RUN "tf.Neg"(%five) {T = i32} : 1
+      %d, %y = fb.executeop.seq.allocator(%made, %allocator) RUN "tf.Mul"(%x, %five) {T = i32} : 1
+      %holds = fb.predicate %y
+      %word = fb.const_string_tensor {shape = [1], value = ["a"]}
+      tfrt.return %d, %y, %holds, %word : !c, !t, i1, !t
+    }"#;
+    let word = r#"["a"] : tensor<1x!tf_type.string>"#;
+    check(&program(text), &[], &["-25 : tensor<i32>", "true : tensor<i1>", word]);
 }
