@@ -165,24 +165,47 @@ def lookups(a: Assembler, rng: Random) -> None:
     a.operator("LSH_PROJECTION", [seeds, grams], [a.tensor([3], "int32")], "LSHProjection", type=1)
 
 
+def in_blocks(a: Assembler, index: int, kind: str, scales: np.ndarray, **fields: Any) -> int:
+    quantization = a.graph.tensors[index].quantization = schema.QuantizationParametersT()
+    quantization.detailsType = getattr(schema.QuantizationDetails, f"{kind}Quantization")
+    quantization.details = getattr(schema, f"{kind}QuantizationT")()
+    vars(quantization.details).update(
+        {"scales": a.constant(scales), "zeroPoints": OMITTED} | fields
+    )
+    return index
+
+
 def blockwise(a: Assembler, rng: Random) -> None:
     """LiteRT rounds the inputs to bytes and the scales to bf16, which leaves these as they are."""
 
-    def weights(rows: int, columns: int) -> int:
-        index, details = nibbles(a, rng, rows, columns), schema.BlockwiseQuantizationT()
-        scales = (rng.integers(1, 9, (rows, columns // 32)) / 16).astype(np.float16)
-        details.scales, details.zeroPoints, details.blockSize = a.constant(scales), OMITTED, 32
-        quantization = a.graph.tensors[index].quantization = schema.QuantizationParametersT()
-        quantization.details = details
-        quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
-        return index
+    def weights(rows: int) -> int:
+        scales = (rng.integers(1, 9, (rows, 2)) / 16).astype(np.float16)
+        return in_blocks(a, nibbles(a, rng, rows, 64), "Blockwise", scales, blockSize=32)
 
     a.kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
     x = a.input(rng.integers(0, 2, (2, 64)).astype(np.float32))
-    operands = [x, weights(4, 64), a.constant(floats(rng, 4))]
+    operands = [x, weights(4), a.constant(floats(rng, 4))]
     a.operator("FULLY_CONNECTED", operands, [a.tensor([2, 4])], "FullyConnected")
-    operands = [a.input(np.array([2, 0], np.int32)), weights(3, 64)]
+    operands = [a.input(np.array([2, 0], np.int32)), weights(3)]
     a.operator("EMBEDDING_LOOKUP", operands, [a.tensor([2, 64])])
+
+
+def block_shapes(a: Assembler, rng: Random) -> None:
+    """Short last blocks, zero points and several axes, with results by the schema's definition."""
+    table, scales, zeros = signed(rng, 3, 5), floats(rng, 2, 3) / 9, signed(rng, 2, 3)
+    fields = {"blockShape": [2, 2], "zeroPoints": a.constant(zeros)}
+    blocked = in_blocks(a, a.constant(table), "Blockwise", scales, **fields)
+    a.operator("DEQUANTIZE", [blocked], [a.tensor([3, 5])])
+    a.operator(
+        "EMBEDDING_LOOKUP", [a.input(np.array([2, 1], np.int32)), blocked], [a.tensor([2, 5])]
+    )
+    blocks = np.ix_(np.arange(3) // 2, np.arange(5) // 2)
+    real = (table - zeros[blocks].astype(np.float32)) * scales[blocks]
+
+    x, stack, scales = floats(rng, 2, 1, 3), signed(rng, 2, 3, 2), floats(rng, 2, 2) / 9
+    weights = in_blocks(a, a.constant(stack), "MultiAxis", scales, quantizedDimensions=[0, 2])
+    a.operator("BATCH_MATMUL", [a.input(x), weights], [a.tensor([2, 1, 2])], "BatchMatMul")
+    a.expected = [real, real[[2, 1]], x @ (stack * scales[:, None])]
 
 
 def language(a: Assembler, rng: Random) -> None:
@@ -202,10 +225,11 @@ def language(a: Assembler, rng: Random) -> None:
     # A position that goes back ends the update.
     operands = [heads(5, 1), heads(5, 1), a.input(np.array([1, 3, 0], np.int32))]
     a.custom("odml.update_external_kv_cache", [*operands, heads(3, 1), heads(3, 1)], caches(1))
-    mask = a.input(np.triu(np.full((1, 1, 3, 5), -1e9, np.float32), 3))
-    for shared, scale in ((4, 0.0), (2, 0.3), (1, 0.0)):
-        operands = [heads(3, 4), heads(5, shared), heads(5, shared), mask]
-        results = [a.tensor([1, 3, 4, 4])]
+    # With several queries and several heads of keys, LiteRT's kernel mixes the queries up.
+    for queries, shared, scale in ((1, 4, 0.0), (1, 2, 0.3), (3, 1, 0.0)):
+        mask = a.input(np.triu(np.full((1, 1, queries, 5), -1e9, np.float32), 3))
+        operands = [heads(queries, 4), heads(5, shared), heads(5, shared), mask]
+        results = [a.tensor([1, queries, 4, 4])]
         a.custom("odml.scaled_dot_product_attention", operands, results, scale=scale)
 
 
@@ -303,5 +327,5 @@ def calls(a: Assembler, rng: Random) -> None:
 
 EDGES = (
     *(edges, suppression, hybrid_unsigned, stacked_cells, lookups, blockwise, language),
-    *(small_operators, subgraphs, sparse, calls),
+    *(small_operators, subgraphs, sparse, calls, block_shapes),
 )

@@ -5,6 +5,7 @@ use opscope_runtime::Binary::{self, *};
 use opscope_runtime::Comparison::{self, *};
 use opscope_runtime::{Builder, Error, Result, Unary, ValueId};
 
+use crate::common::elementwise::binary;
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -56,11 +57,6 @@ fn unsigned(b: &mut Builder, operand: ValueId) -> Result<ValueId> {
     let dtype =
         DType::ALL.iter().find(|dtype| (dtype.kind(), dtype.bits()) == (Kind::Unsigned, bits));
     dtype.map_or(Ok(operand), |&dtype| b.convert(operand, dtype))
-}
-
-fn binary(b: &mut Builder, op: &Source, function: Binary) -> Result<ValueId> {
-    let [left, right] = op.operands()?;
-    b.binary(function, left, right)
 }
 
 fn unsigned_binary(b: &mut Builder, op: &Source, function: Binary) -> Result<ValueId> {

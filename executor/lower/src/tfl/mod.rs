@@ -8,6 +8,7 @@ mod arrange;
 mod convolution;
 mod elementwise;
 mod flow;
+mod language;
 mod lookup;
 mod lstm;
 mod pool;
@@ -31,6 +32,7 @@ const FAMILIES: &[Family] = &[
     elementwise::ON_REALS,
     elementwise::OPS,
     flow::OPS,
+    language::OPS,
     lookup::OPS,
     lstm::OPS,
     pool::OPS,

@@ -3,6 +3,7 @@
 use opscope_ir::{Attribute, Tensor};
 use opscope_runtime::{Binary, Builder, Comparison, Error, Result, ValueId};
 
+use crate::common::elementwise::{binary, compare};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
@@ -42,17 +43,7 @@ fn constant(b: &mut Builder, op: &Source) -> Result<ValueId> {
     })
 }
 
-fn binary(b: &mut Builder, op: &Source, function: Binary) -> Result<ValueId> {
-    let [left, right] = op.operands()?;
-    b.binary(function, left, right)
-}
-
 /// The quotient and the remainder.
 fn divide(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
     Ok(vec![binary(b, op, Binary::Divide)?, binary(b, op, Binary::Remainder)?])
-}
-
-fn compare(b: &mut Builder, op: &Source, how: Comparison) -> Result<ValueId> {
-    let [left, right] = op.operands()?;
-    b.compare(how, left, right)
 }

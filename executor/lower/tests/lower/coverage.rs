@@ -44,7 +44,6 @@ fn rows(origin: &Origin) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "some ops have no case yet"]
 fn every_listed_op_runs_in_a_test() {
     let mut others = Command::new(std::env::current_exe().unwrap());
     let others = others.args(["--nocapture", "--skip", "coverage::"]).env(LISTING, "1");

@@ -8,6 +8,7 @@ mod hlo_bodies;
 mod hlo_elements;
 mod hlo_linear_algebra;
 mod hlo_products;
+mod kinds;
 mod manual;
 mod onnx;
 mod partial;

@@ -120,3 +120,37 @@ fn shapes_are_computed() {
     ];
     check(text, &["7.0 : tensor<2x1x3xf32>"], &expected);
 }
+
+/// They give what the ops with attributes do.
+#[test]
+fn calls_take_their_sizes_as_operands() {
+    let text = r#"!v = tensor<1xi64>
+    !f = tensor<f32>
+    !s = tensor<2xui64>
+    func.func @main(%a: tensor<4xf32>, %state: !s) -> (tensor<2xf32>, tensor<3xi1>, tensor<4xf32>) {
+      %zero = stablehlo.constant dense<0.0> : tensor<f32>
+      %one = stablehlo.constant dense<1> : tensor<1xi64>
+      %two = stablehlo.constant dense<2> : tensor<1xi64>
+      %three = stablehlo.constant dense<3> : tensor<1xi64>
+      %edges = stablehlo.constant dense<[[1, 0]]> : tensor<1x2xi64>
+      %sums = stablehlo.custom_call @stablehlo.dynamic_reduce_window(%a, %zero, %two, %two, %one, %one, %edges)
+        {called_computations = [@add]} : (tensor<4xf32>, !f, !v, !v, !v, !v, tensor<1x2xi64>) -> tensor<2xf32>
+      %given:2 = stablehlo.custom_call @stablehlo.dynamic_rng_bit_generator(%state, %three)
+        {rng_algorithm = #stablehlo<rng_algorithm THREE_FRY>} : (!s, !v) -> (!s, tensor<3xui32>)
+      %stated:2 = stablehlo.rng_bit_generator %state, algorithm = THREE_FRY : (!s) -> (!s, tensor<3xui32>)
+      %same = stablehlo.compare EQ, %given#1, %stated#1 : (tensor<3xui32>, tensor<3xui32>) -> tensor<3xi1>
+      %own = "stablehlo.collective_broadcast"(%a) {replica_groups = dense<0> : tensor<1x1xi64>}
+        : (tensor<4xf32>) -> tensor<4xf32>
+      return %sums, %same, %own : tensor<2xf32>, tensor<3xi1>, tensor<4xf32>
+    }
+    func.func private @add(%x: !f, %y: !f) -> !f {
+      %z = stablehlo.add %x, %y : !f
+      return %z : !f
+    }"#;
+    let numbers = "[1.0, 2.0, 3.0, 4.0] : tensor<4xf32>";
+    check(
+        text,
+        &[numbers, "[1, 2] : tensor<2xui64>"],
+        &["[1.0, 5.0] : tensor<2xf32>", "true : tensor<3xi1>", numbers],
+    );
+}

@@ -1,7 +1,10 @@
 //! The TensorFlow ops that exist only in MLIR, or only for their effect. The results follow from the
 //! dialects' definitions.
 
-use crate::harness::{check, failure};
+use opscope_lower::Options;
+use opscope_runtime::PlanKind;
+
+use crate::harness::{check, failure, run_with};
 use crate::tfrt::printed;
 
 const THREE: &str = "3 : tensor<i32>";
@@ -136,6 +139,10 @@ fn a_function_graph_has_arguments_and_results() {
     node { name: "product" op: "Mul" input: "arg0" input: "arg1" }
     node { name: "result" op: "_Retval" input: "product" }"#;
     check(text, &[THREE, "-2 : tensor<i32>"], &["-6 : tensor<i32>"]);
+    let body = r#"%a = "tf._Arg"() : () -> !i loc("arg1")
+    %b = "tf.PlaceholderV2"() : () -> !i loc("arg2")
+    %y = "tf.Sub"(%a, %b) : (!i, !i) -> !i"#;
+    check(&program(body, &["%y"]), &[THREE, THREE, "5 : tensor<i32>"], &["-2 : tensor<i32>"]);
 }
 
 #[test]
@@ -147,4 +154,38 @@ fn prints_are_kept() {
       return
     }"#;
     assert_eq!(printed(text), ["is ready", "ready"]);
+}
+
+#[test]
+fn a_table_is_filled_from_a_file() {
+    for (table, fill) in [
+        ("HashTable", "InitializeTableFromTextFile"),
+        ("HashTableV2", "InitializeTableFromTextFileV2"),
+    ] {
+        let text = format!(
+            r#"!s = tensor<!tf_type.string>
+            !r = tensor<!tf_type.resource>
+            func.func @main(%word: !s, %default: tensor<i64>) -> tensor<i64> {{
+              %table = "tf.{table}"() {{key_dtype = !tf_type.string, value_dtype = i64}} : () -> !r
+              %name = "tf.Const"() {{value = dense<"words.txt"> : tensor<!tf_type.string>}} : () -> !s
+              "tf.{fill}"(%table, %name) {{key_index = -2, value_index = -1}} : (!r, !s) -> ()
+              %line = "tf.LookupTableFindV2"(%table, %word, %default) : (!r, !s, tensor<i64>) -> tensor<i64>
+              return %line : tensor<i64>
+            }}"#
+        );
+        let options = Options {
+            folder: concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data").into(),
+            ..Options::default()
+        };
+        let inputs = [r#""third" : tensor<!tf_type.string>"#, "-1 : tensor<i64>"];
+        let found = run_with(&text, &inputs, options, PlanKind::AsWritten, 1).unwrap();
+        assert_eq!(found[0].to_i64s(), [2]);
+    }
+}
+
+#[test]
+fn a_call_of_a_module_runs_its_entry() {
+    let body =
+        r#"%y = "tf.XlaCallModule"(%x) {module = "", _entry_function = @double} : (!i) -> !i"#;
+    check_numbers(&program(body, &["%y"]), 3, &[6]);
 }
