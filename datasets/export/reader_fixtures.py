@@ -18,6 +18,7 @@ from jax.experimental import jax2tf
 from tensorflow.core.framework import graph_debug_info_pb2
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
+
 from tflite_writer import Assembler
 
 v1 = tf.compat.v1

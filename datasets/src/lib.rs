@@ -8,7 +8,7 @@ mod synthetic;
 mod usage;
 pub mod zoo;
 
-pub use arrays::{Inputs, Request, holds_results, read_inputs, write_npz};
+pub use arrays::{Gap, Inputs, Request, holds_results, read_inputs, write_npz};
 pub use error::{Error, Result};
 pub use listed::listed_numbers;
 pub use suite::{Case, read_suite};

@@ -3,14 +3,18 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use cranelift_entity::SecondaryMap;
 use half::{bf16, f16};
 use opscope_ir::{DType, Kind, Scalar, Tensor, TensorType};
 use opscope_runtime::ops::Op;
-use opscope_runtime::{Environment, Graph, Input, Result, Role};
+use opscope_runtime::{Environment, Graph, Input, Result, Role, ValueId};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use crate::Usage;
+use crate::usage::{Usage, trace};
+
+/// Formats inside one another: an example, base64, and an image.
+const MOST_NESTED: usize = 3;
 
 /// The same `seed` gives the same tensor on every machine.
 pub fn synthesise(
@@ -23,9 +27,15 @@ pub fn synthesise(
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let TensorType { dtype, shape } = input.ty.clone();
     if dtype == DType::String {
-        const BYTES_EACH: usize = 64;
-        environment.check_memory(input.ty.count().saturating_mul(BYTES_EACH))?;
-        let strings = (0..input.ty.count()).map(|_| string(graph, usage, &mut random));
+        let uses = matches!(usage, Usage::Parsed(_)).then(|| trace(graph).1).unwrap_or_default();
+        let (mut strings, count) = (Vec::new(), input.ty.count());
+        for _ in 0..count {
+            let made = parsed(graph, &uses, usage, &mut random, MOST_NESTED)?;
+            // A small number serves as an id and as a key.
+            let made = made.unwrap_or_else(|| random.random_range(0..1000).to_string().into());
+            environment.check_memory(count.saturating_mul(made.len() + size_of::<Bytes>()))?;
+            strings.push(made);
+        }
         return Ok(Tensor::from_strings(shape, strings)?);
     }
     environment.new_tensor(input.ty.clone(), |bytes| {
@@ -42,15 +52,20 @@ pub fn synthesise(
     })
 }
 
-/// What a parser accepts, or else a small number, which serves as an id and as a key.
-fn string(graph: &Graph, usage: Usage, random: &mut Xoshiro256PlusPlus) -> Bytes {
-    if let Usage::Parsed(node) = usage
-        && let Op::Routine(parser) = &graph[node].op
-        && let Some(sample) = parser.sample(&mut || random.random())
-    {
-        return sample;
-    }
-    random.random_range(0..1000).to_string().into()
+/// What a parser accepts, with what the parsers after it accept inside, such as an example that
+/// holds a JPEG file.
+fn parsed(
+    graph: &Graph,
+    uses: &SecondaryMap<ValueId, Usage>,
+    usage: Usage,
+    random: &mut Xoshiro256PlusPlus,
+    depth: usize,
+) -> Result<Option<Bytes>> {
+    let (Usage::Parsed(node), 1..) = (usage, depth) else { return Ok(None) };
+    let Op::Routine(parser) = &graph[node].op else { return Ok(None) };
+    let inside = |&result: &ValueId| parsed(graph, uses, uses[result], random, depth - 1);
+    let contents = graph[node].outputs.iter().map(inside).collect::<Result<Vec<_>>>()?;
+    parser.sampler().map(|sample| sample(&mut || random.random(), &contents)).transpose()
 }
 
 fn float_range(input: &Input, usage: Usage) -> Range<f32> {
@@ -64,6 +79,7 @@ fn float_range(input: &Input, usage: Usage) -> Range<f32> {
         Usage::Table => with_deviation(0.5),
         Usage::Bias => with_deviation(0.1),
         Usage::Index { limit } => 0.0..limit.saturating_sub(1) as f32,
+        Usage::Usual(usual) => usual as f32..usual as f32,
         Usage::Data if input.role == Role::Variable => with_deviation(0.1),
         Usage::Data | Usage::Parsed(_) => with_deviation(1.0),
     }
@@ -74,6 +90,7 @@ fn integer_range(ty: &TensorType, usage: Usage) -> Range<i64> {
     let end = |limit: i128| limit.clamp(1, (greatest + 1).min(i64::MAX.into())) as i64;
     match usage {
         Usage::Index { limit } => 0..end(limit as i128),
+        Usage::Usual(usual) => end(i128::from(usual) + 1) - 1..end(i128::from(usual) + 1),
         _ if usage == Usage::Positive || ty.rank() == 0 => 1..2,
         // Pixels and quantized numbers use their whole range; wider integers are mostly masks.
         _ if ty.dtype.bits() <= 8 => least as i64..end(greatest + 1),

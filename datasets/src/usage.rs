@@ -1,6 +1,7 @@
 //! What the graph does with each input, which decides what values make sense for it.
 
 use cranelift_entity::SecondaryMap;
+use opscope_ir::DType;
 use opscope_runtime::ops::{Direction, Op};
 use opscope_runtime::{
     Binary, Graph, InputId, Instruction, Lifetime, Node, NodeId, Unary, ValueId, VariableId,
@@ -25,12 +26,14 @@ pub enum Usage {
     Positive,
     /// Must be less than `limit`.
     Index { limit: usize },
+    /// An integer that an op expects to be about this.
+    Usual(i64),
 }
 
 impl Usage {
     /// Whether such an input is probably learnt, and so the same in every run.
     pub fn is_parameter(self) -> bool {
-        !matches!(self, Usage::Data | Usage::Parsed(_) | Usage::Index { .. })
+        !matches!(self, Usage::Data | Usage::Parsed(_) | Usage::Index { .. } | Usage::Usual(_))
     }
 
     fn join(self, other: Usage) -> Usage {
@@ -43,6 +46,11 @@ impl Usage {
 
 /// Follows every use back to the input that it comes from.
 pub fn usages(graph: &Graph) -> SecondaryMap<InputId, Usage> {
+    trace(graph).0
+}
+
+/// The usage of every input, and of every value.
+pub(crate) fn trace(graph: &Graph) -> (SecondaryMap<InputId, Usage>, SecondaryMap<ValueId, Usage>) {
     let mut of_inputs = SecondaryMap::<InputId, Usage>::new();
     let mut of_values = SecondaryMap::<ValueId, Usage>::new();
     let mut of_variables = SecondaryMap::<VariableId, Usage>::new();
@@ -57,9 +65,14 @@ pub fn usages(graph: &Graph) -> SecondaryMap<InputId, Usage> {
         for (index, &input) in node.inputs.iter().enumerate() {
             let usage = match &node.op {
                 Op::Write(variable) => of_variables[*variable],
-                Op::Routine(parser) if index == 0 && parser.sample(&mut || 0).is_some() => {
+                Op::Routine(parser) if index == 0 && parser.sampler().is_some() => {
                     Usage::Parsed(id)
                 }
+                Op::Routine(routine) if let Some(usual) = routine.usual_integer(index) => {
+                    Usage::Usual(usual)
+                }
+                // Strings reach their parser through lists, selections and lookups.
+                _ if matches!(wanted, Usage::Parsed(_)) && holds_strings(graph, input) => wanted,
                 _ => usage_of(graph, node, index, wanted),
             };
             of_values[input] = of_values[input].join(usage);
@@ -70,7 +83,11 @@ pub fn usages(graph: &Graph) -> SecondaryMap<InputId, Usage> {
             of_inputs[input] = of_inputs[input].join(of_variables[id]);
         }
     }
-    of_inputs
+    (of_inputs, of_values)
+}
+
+fn holds_strings(graph: &Graph, value: ValueId) -> bool {
+    graph.is_object(value) || graph.ty(value).dtype == DType::String
 }
 
 /// What a node asks of one input, given what is `wanted` of its output.

@@ -88,6 +88,7 @@ impl Settings {
             named_shapes: self.named_shapes.iter().map(named).collect(),
             dims: self.dims.clone(),
             given: BTreeMap::new(),
+            given_strings: Vec::new(),
             freeze: self.freeze.clone(),
             freeze_except: self.freeze_except.clone(),
             seed: self.seed,

@@ -13,6 +13,7 @@ from pathlib import Path
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 FAMILIES = "arithmetic arrays networks images quantization state flow extremes empty rare".split()
+FAMILIES += ["media", "jpeg"]
 
 
 def main() -> None:

@@ -2,33 +2,76 @@
 
 use std::io::{Read, Seek, Write};
 
-use npyz::{Endianness, NpyHeader, Order, TypeChar};
+use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr};
 use opscope_ir::{DType, Kind, Tensor, TensorType};
 use opscope_runtime::{Builder, Environment};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::{Error, Request, Result};
+use crate::{Error, Gap, Request, Result};
 
-pub(super) fn read_npz(file: impl Read + Seek, environment: &Environment) -> Result<Request> {
+pub(super) fn read_npz(
+    file: impl Read + Seek,
+    environment: &Environment,
+    gaps: &mut Vec<(String, Gap)>,
+) -> Result<Request> {
     let mut archive = ZipArchive::new(file)?;
     let mut request = Request::new();
     for index in 0..archive.len() {
         let member = archive.by_index(index)?;
         let path = String::from_utf8_lossy(member.name_raw()).into_owned();
         let name = path.strip_suffix(".npy").unwrap_or(&path);
-        let tensor = read_npy(member, environment)
-            .map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?;
-        request.insert(name.to_owned(), tensor);
+        let array = read_named(name.to_owned(), member, environment, gaps);
+        request.extend(array.map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?);
     }
     Ok(request)
 }
 
-pub(super) fn read_npy(mut file: impl Read, environment: &Environment) -> Result<Tensor> {
+pub(super) fn read_named(
+    name: String,
+    mut file: impl Read,
+    environment: &Environment,
+    gaps: &mut Vec<(String, Gap)>,
+) -> Result<Option<(String, Tensor)>> {
+    // `ml_dtypes` calls its float8_e5m2 a float of one byte, which `npyz` refuses to parse.
+    let mut start = [0; 32];
+    file.read_exact(&mut start)?;
+    let code = start.windows(3).position(|window| window == b"f1'");
+    code.inspect(|&at| start[at] = b'V');
+    let mut file = start.chain(file);
     let header = NpyHeader::from_reader(&mut file)?;
-    let unread =
-        || Error::Invalid(format!("arrays of type {} are not read", header.dtype().descr()));
-    let npyz::DType::Plain(element) = header.dtype() else { return Err(unread()) };
+    let dtype = match header.dtype() {
+        npyz::DType::Plain(element) => match (element.type_char(), element.size_field()) {
+            (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => Some(DType::String),
+            (TypeChar::RawData, 1) if code.is_some() => Some(DType::F8E5M2),
+            (TypeChar::RawData, 1) => {
+                gaps.push((name.clone(), Gap::RawBytes));
+                Some(DType::U8)
+            }
+            // NumPy has no code for bfloat16, and saves it as two raw bytes.
+            (TypeChar::RawData, 2) => Some(DType::BF16),
+            (letter, size) => {
+                let code = Some(format!("{letter}{size}"));
+                DType::ALL.iter().copied().find(|&dtype| type_code(dtype) == code)
+            }
+        }
+        .zip(Some(element)),
+        _ => None,
+    };
+    let Some((dtype, element)) = dtype else {
+        gaps.push((name, Gap::Unread(header.dtype().descr())));
+        return Ok(None);
+    };
+    Ok(Some((name, elements(file, &header, &element, dtype, environment)?)))
+}
+
+fn elements(
+    mut file: impl Read,
+    header: &NpyHeader,
+    element: &TypeStr,
+    dtype: DType,
+    environment: &Environment,
+) -> Result<Tensor> {
     let mut shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
     if header.order() == Order::Fortran {
         shape.reverse();
@@ -54,13 +97,7 @@ pub(super) fn read_npy(mut file: impl Read, environment: &Environment) -> Result
         TypeChar::UnicodeStr => {
             strings(&read(TensorType::new(DType::U32, [&shape[..], &[size]].concat()))?)?
         }
-        // NumPy has no code for bfloat16, and saves it as two raw bytes.
-        TypeChar::RawData if size == 2 => read(TensorType::new(DType::BF16, shape))?,
-        _ => {
-            let code = format!("{}{size}", element.type_char());
-            let dtype = DType::ALL.iter().find(|&&dtype| type_code(dtype).as_ref() == Some(&code));
-            read(TensorType::new(*dtype.ok_or_else(unread)?, shape))?
-        }
+        _ => read(TensorType::new(dtype, shape))?,
     };
     match header.order() {
         Order::C => Ok(tensor),

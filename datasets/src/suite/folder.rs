@@ -7,7 +7,8 @@ use walkdir::WalkDir;
 use super::{Case, MOST_CASES, too_many};
 use crate::Result;
 
-const ENDINGS: [&str; 6] = [".mlir", ".mlirbc", ".pb", ".pbtxt", ".meta", ".tflite"];
+const ENDINGS: [&str; 8] =
+    [".mlir", ".mlirbc", ".pb", ".pbtxt", ".meta", ".tflite", ".onnx", ".hlo"];
 const SAVED_MODELS: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 
 /// In the order of their names, so that every machine deals the same shards.

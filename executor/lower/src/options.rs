@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use bytes::Bytes;
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexMap;
 use opscope_ir::{Name, TensorType, Type};
@@ -27,6 +28,8 @@ pub struct Options {
     pub dims: BTreeMap<String, usize>,
     /// The types of the input tensors that the user gives, by name.
     pub given: BTreeMap<String, TensorType>,
+    /// Every string among the values that the user gives. Files among them bind their decoders' shapes.
+    pub given_strings: Vec<Bytes>,
     /// Arguments to treat as constants, as patterns with `*` and `?`.
     pub freeze: Vec<String>,
     /// If not empty, every argument but these is treated as a constant.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use bytes::Bytes;
-use opscope_datasets::{Inputs, Request, listed_numbers, read_inputs};
+use opscope_datasets::{Gap, Inputs, Request, listed_numbers, read_inputs};
 use opscope_ir::{DType, Kind, Scalar, Tensor, TensorType, Type};
 use opscope_lower::Lowered;
 use opscope_runtime::{Environment, Graph, Input, InputId, Role};
@@ -16,7 +16,9 @@ use crate::{Error, Result, Settings};
 #[derive(Default)]
 pub(super) struct Given {
     /// The requests of each file.
-    files: Vec<Vec<Request>>,
+    pub files: Vec<Vec<Request>>,
+    /// The arrays whose types the files leave open.
+    pub gaps: Vec<(String, Gap)>,
     /// Strings that wait for the shape of their input, with its name if that is stated.
     records: Vec<(Option<String>, Vec<Bytes>)>,
     /// Numbers that wait for the type of their input, with its name.
@@ -42,6 +44,20 @@ impl Given {
             let requests = match read_inputs(path, environment).map_err(Error::invalid) {
                 Err(error) => return Err(in_file(error)),
                 Ok(Inputs::Arrays(request)) => vec![request],
+                Ok(Inputs::PartlyTyped(request, gaps)) => {
+                    // A stated name is for the file's one array that can be read, if it has one.
+                    let own = |(own, gap): (String, Gap)| match name {
+                        Some(name) if request.is_empty() || request.contains_key(&own) => {
+                            (name.into(), gap)
+                        }
+                        _ => (own, gap),
+                    };
+                    given.gaps.extend(gaps.into_iter().map(own));
+                    if request.is_empty() {
+                        continue;
+                    }
+                    vec![request]
+                }
                 Ok(Inputs::Logged(mut logged)) => {
                     let has_entry = logged.iter().any(|(signature, _)| signature == entry);
                     let all = logged.len();
@@ -104,6 +120,12 @@ impl Given {
     pub fn types(&self) -> BTreeMap<String, TensorType> {
         let tensors = self.files.iter().flat_map(|requests| &requests[0]);
         tensors.map(|(name, tensor)| (name.clone(), tensor.ty().clone())).collect()
+    }
+
+    pub fn strings(&self) -> Vec<Bytes> {
+        let tensors = self.files.iter().flatten().flat_map(Request::values);
+        let records = self.records.iter().flat_map(|(_, records)| records);
+        tensors.flat_map(Tensor::strings).chain(records).cloned().collect()
     }
 
     /// The files' tensors together: as many requests as the file with the most has, and at least one.

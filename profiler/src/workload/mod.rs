@@ -1,5 +1,6 @@
 //! A model that is ready to run: lowered, with a value for every input.
 
+mod gaps;
 mod given;
 mod refusal;
 mod requests;
@@ -54,6 +55,7 @@ impl Workload {
         let in_model = |error: opscope_runtime::Error| Error::from(error).in_file(&model.name);
         let entry = opscope_lower::entry_name(&model.module, &options).map_err(in_model)?;
         let mut given = Given::read(settings, &entry, &environment)?;
+        options.given_strings = given.strings();
         if given.has_listed_numbers() {
             options.given = given.types();
             let untyped = opscope_lower::lower(&model.module, &options).map_err(in_model)?;
@@ -63,6 +65,7 @@ impl Workload {
         let lowered = opscope_lower::lower(&model.module, &options).map_err(in_model)?;
         refuse_failures(&lowered, settings).map_err(|error| error.in_file(&model.name))?;
         let Lowered { graph, entry, notices, mut stand_ins, dimensions, .. } = lowered;
+        given.close_gaps(&graph)?;
         let mut warnings = [model.warnings.clone(), notices, given.warnings.clone()].concat();
 
         let requests = given.requests(&graph)?;

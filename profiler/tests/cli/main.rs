@@ -10,6 +10,7 @@ mod harness;
 mod inputs;
 mod limits;
 mod lower;
+mod media;
 mod privacy;
 mod profile;
 mod replacing;

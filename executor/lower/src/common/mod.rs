@@ -2,6 +2,7 @@
 //! attribute comes as a parameter.
 
 pub(crate) mod arrays;
+pub(crate) mod audio;
 pub(crate) mod elementwise;
 pub(crate) mod open_ended;
 pub(crate) mod operands;

@@ -31,7 +31,7 @@ pub(crate) struct Dimensions<'m> {
     unbound: IndexMap<Name, String>,
     /// The inputs of unknown rank that nothing gives a shape.
     unranked: IndexSet<Name>,
-    /// The names that are taken to be 1.
+    /// The names whose sizes nobody has given, and that were taken to be the usual ones.
     assumed: Vec<Name>,
 }
 
@@ -89,6 +89,15 @@ impl<'m> Dimensions<'m> {
 
     fn size(&self, name: &str) -> Option<usize> {
         self.sizes.get(name).copied().flatten()
+    }
+
+    /// A dimension that no input has as an axis, such as the height of a picture in a string.
+    pub fn size_or(&mut self, name: &str, usual: usize) -> usize {
+        let stated = self.options.dims.get(name).copied();
+        *self.sizes.entry(name.into()).or_insert(stated).get_or_insert_with(|| {
+            self.assumed.push(name.into());
+            usual
+        })
     }
 
     /// A dimension that is called so; or, where none is, one that only ever stands first.
@@ -198,7 +207,8 @@ impl<'m> Dimensions<'m> {
 
     pub fn notices(&self) -> impl Iterator<Item = String> {
         self.assumed.iter().map(|name| {
-            format!("The dimension {name} is taken to be 1; change it with --dim {}.", flag(name))
+            let (size, flag) = (self.size(name).unwrap_or(1), flag(name));
+            format!("The dimension {name} is taken to be {size}; change it with --dim {flag}.")
         })
     }
 

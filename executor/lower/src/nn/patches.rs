@@ -1,13 +1,14 @@
 //! What needs the elements under each position of a window written out.
 
 use opscope_ir::{DType, TensorType, element_count};
-use opscope_runtime::ops::{OutOfRange, Padding, Pool, WindowAxis};
+use opscope_runtime::ops::{Indexing, OutOfRange, Padding, Pool, WindowAxis};
 use opscope_runtime::{Builder, OpKind, Reducer, Result, ValueId};
 
 use super::arrange::padding;
+use super::gather::{Update, scatter};
 use super::pool::MAXIMUM;
 use super::reduce::first_extreme;
-use super::{mark_slow, positions};
+use super::{dimensions, mark_slow, positions};
 use crate::algebra::formula;
 
 /// From `[batch, spatial.., channels]`, `[batch, positions.., taps, channels]`.
@@ -74,12 +75,62 @@ pub(crate) fn max_pool_with_indices(
     window: &[WindowAxis],
 ) -> Result<[ValueId; 2]> {
     mark_slow(b);
-    b.describe(OpKind::Pool(Pool { pooling: MAXIMUM, window: window.to_vec() }));
-    let (fills, taps) = ([lowest(b, x), b.like(indices, -1)], window.len() + 1);
-    let (values, places) =
-        (patches(b, x, window, fills[0])?, patches(b, indices, window, fills[1])?);
-    let tap = first_extreme(b, Reducer::Maximum, values, taps)?;
-    let tap = b.expand(tap, taps)?;
+    let ([maxima, tap], taps) = (max_pool_with_taps(b, x, window)?, window.len() + 1);
+    let (fill, tap) = (b.like(indices, -1), b.expand(tap, taps)?);
+    let places = patches(b, indices, window, fill)?;
     let place = b.take_along(places, tap, taps)?;
-    Ok([b.reduce(Reducer::Maximum, values, &[taps])?, b.squeeze(place, &[taps])?])
+    Ok([maxima, b.squeeze(place, &[taps])?])
+}
+
+/// The maximum under each position of the window, and its first row-major place in the window.
+pub(crate) fn max_pool_with_taps(
+    b: &mut Builder,
+    x: ValueId,
+    window: &[WindowAxis],
+) -> Result<[ValueId; 2]> {
+    b.describe(OpKind::Pool(Pool { pooling: MAXIMUM, window: window.to_vec() }));
+    let (fill, taps) = (lowest(b, x), window.len() + 1);
+    let values = patches(b, x, window, fill)?;
+    let tap = first_extreme(b, Reducer::Maximum, values, taps)?;
+    Ok([b.reduce(Reducer::Maximum, values, &[taps])?, tap])
+}
+
+/// Makes each pixel a window of zeros, with its value at its tap. A tap's fraction is ignored.
+pub(crate) fn unpool_at_taps(
+    b: &mut Builder,
+    [x, taps]: [ValueId; 2],
+    [height, width]: [usize; 2],
+) -> Result<ValueId> {
+    let [batch, rows, columns, channels] = dimensions(b, x)?;
+    let (thin, window) = ([batch, rows, 1, columns, 1, channels], [1, 1, height, 1, width, 1]);
+    let (x, taps) = (b.reshape(x, &thin)?, b.reshape(taps, &thin)?);
+    let (down, across) =
+        (positions(b, b.dtype(taps), &window, 2)?, positions(b, b.dtype(taps), &window, 4)?);
+    let spread = formula(b, [x, taps, down, across], |[x, tap, down, across]| {
+        let own = down * width as f64 + across;
+        (tap.at_least(own) & tap.below(own + 1.0)).select(x, 0.0)
+    })?;
+    b.reshape(
+        spread,
+        &[batch, rows.saturating_mul(height), columns.saturating_mul(width), channels],
+    )
+}
+
+/// Zeros of this shape, with each value at its index, which counts as in [`flat_indices`].
+pub(crate) fn unpool_at_indices(
+    b: &mut Builder,
+    [x, places]: [ValueId; 2],
+    shape: &[usize; 4],
+    includes_batch: bool,
+    update: Update,
+) -> Result<ValueId> {
+    let skipped = if includes_batch { 0 } else { element_count(&shape[1..]) };
+    let example = positions(b, b.dtype(places), &dimensions::<4>(b, places)?, 0)?;
+    let places =
+        formula(b, [places, example], |[place, example]| place + example * skipped as f64)?;
+    let flat = [element_count(shape)];
+    let zeros = b.splat(TensorType::new(b.dtype(x), flat), 0);
+    let indexing = Indexing::elements(&flat, vec![0], OutOfRange::Fail);
+    let filled = scatter(b, [zeros, x], &[places], indexing, update)?;
+    b.reshape(filled, shape)
 }

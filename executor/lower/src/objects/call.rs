@@ -4,7 +4,7 @@ use std::any::Any;
 
 use bytes::Bytes;
 use opscope_ir::{Attribute, DType, Tensor, TensorType};
-use opscope_runtime::ops::{Routine, Work};
+use opscope_runtime::ops::{Routine, Sampler, Work};
 use opscope_runtime::{Builder, Datum, Environment, Error, Result, ValueId, ValueType, ensure};
 
 use crate::lowerer::Lowerer;
@@ -75,6 +75,8 @@ impl<'a> Call<'a> {
 pub(crate) enum Effort {
     /// Moves or looks up data about as fast as a framework does.
     Direct,
+    /// Does this arithmetic about as fast as a framework does.
+    Counted(Work),
     /// Is written to be right, and its cost is not counted.
     General,
 }
@@ -91,7 +93,11 @@ impl<F: Fn(Call) -> Result<Vec<Datum>> + Send + Sync> Routine for Closure<F> {
     }
 
     fn work(&self) -> Option<Work> {
-        (self.0 == Effort::Direct).then_some(Work::NONE)
+        match self.0 {
+            Effort::Direct => Some(Work::NONE),
+            Effort::Counted(work) => Some(work),
+            Effort::General => None,
+        }
     }
 }
 
@@ -184,19 +190,19 @@ pub(crate) fn known(b: &mut Builder, op: &Source, index: usize) -> Result<Option
 /// A general function whose first operand must be strings of some format, which `sample` can make.
 pub(crate) fn sampled(
     function: impl Fn(Call) -> Result<Vec<Tensor>> + Send + Sync + 'static,
-    sample: impl Fn(&mut dyn FnMut() -> u64) -> Bytes + Send + Sync + 'static,
+    sample: impl Fn(&mut dyn FnMut() -> u64, &[Option<Bytes>]) -> Result<Bytes> + Send + Sync + 'static,
 ) -> impl Routine {
-    struct Sampled<R, S>(R, S);
+    struct Sampled<R>(R, Box<Sampler>);
 
-    impl<R: Routine, S: Fn(&mut dyn FnMut() -> u64) -> Bytes + Send + Sync> Routine for Sampled<R, S> {
+    impl<R: Routine> Routine for Sampled<R> {
         fn call(&self, inputs: &[Datum], environment: &Environment) -> Result<Vec<Datum>> {
             self.0.call(inputs, environment)
         }
 
-        fn sample(&self, random: &mut dyn FnMut() -> u64) -> Option<Bytes> {
-            Some(self.1(random))
+        fn sampler(&self) -> Option<&Sampler> {
+            Some(&*self.1)
         }
     }
 
-    Sampled(on_tensors(Effort::General, function), sample)
+    Sampled(on_tensors(Effort::General, function), Box::new(sample))
 }

@@ -6,11 +6,13 @@
 mod activation;
 mod arrange;
 mod convolution;
+mod custom;
 mod elementwise;
 mod flow;
 mod language;
 mod lookup;
 mod lstm;
+mod mediapipe;
 mod pool;
 mod product;
 mod quantized;
@@ -29,12 +31,14 @@ const FAMILIES: &[Family] = &[
     activation::ON_REALS,
     arrange::OPS,
     convolution::OPS,
+    custom::OPS,
     elementwise::ON_REALS,
     elementwise::OPS,
     flow::OPS,
     language::OPS,
     lookup::OPS,
     lstm::OPS,
+    mediapipe::OPS,
     pool::OPS,
     product::OPS,
     quantized::OPS,

@@ -16,8 +16,12 @@ fn run(
     fetches: Vec<String>,
     kind: PlanKind,
 ) -> Result<Vec<Tensor>> {
+    let case = format!("{}/", fetches[0].split('/').next().unwrap());
+    let given =
+        constants.iter().filter(|(name, _)| name.starts_with(&case) && name.ends_with("/given"));
+    let given_strings = given.flat_map(|(_, tensor)| tensor.strings().cloned()).collect();
     let Lowered { graph, failures, .. } =
-        opscope_lower::lower(module, &Options { fetches, ..Options::default() })?;
+        opscope_lower::lower(module, &Options { fetches, given_strings, ..Options::default() })?;
     if let Some(failure) = failures.into_iter().next() {
         return Err(failure.error);
     }
@@ -89,10 +93,16 @@ macro_rules! families {
     )*};
 }
 
-families!(arithmetic arrays empty flow images networks quantization rare state);
+families!(arithmetic arrays empty flow images media networks quantization rare state);
 
 /// TensorFlow flushes the numbers below the least normal `f32` to zero.
 #[test]
 fn extremes() {
     check_family(include_bytes!("tensorflow/extremes.pb.gz"), f32::MIN_POSITIVE.into());
+}
+
+/// Grey and reduced pictures are made from the decoded colours, which rounds twice more.
+#[test]
+fn jpeg() {
+    check_family(include_bytes!("tensorflow/jpeg.pb.gz"), 2.0);
 }

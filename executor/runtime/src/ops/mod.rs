@@ -44,7 +44,7 @@ pub use pool::{Pool, PoolGradient, Pooling};
 pub use quantized::{QuantizedConvolution, QuantizedPool, Requantization};
 pub use reduce::Reduce;
 pub use resample::{Resample, Taps};
-pub use routine::{Datum, Routine, routine};
+pub use routine::{Datum, Routine, Sampler, routine};
 pub use rule::Work;
 pub(crate) use rule::{Io, Kernel, Operand, Prepared, Rule, Site};
 pub use scan::Scan;

@@ -45,6 +45,10 @@ impl From<Tensor> for Datum {
     }
 }
 
+/// Makes a string that a parser accepts, from random numbers and, for each of the parser's results,
+/// a string that it must hold because another parser follows.
+pub type Sampler = dyn Fn(&mut dyn FnMut() -> u64, &[Option<Bytes>]) -> Result<Bytes> + Send + Sync;
+
 /// Strings, tables, lists, checks, and whatever is too rare to deserve a kernel.
 pub trait Routine: Send + Sync {
     fn call(&self, inputs: &[Datum], environment: &Environment) -> Result<Vec<Datum>>;
@@ -64,8 +68,13 @@ pub trait Routine: Send + Sync {
         None
     }
 
-    /// A string that its first operand could hold, if it takes only strings of some format.
-    fn sample(&self, _random: &mut dyn FnMut() -> u64) -> Option<Bytes> {
+    /// Set if its first operand takes only strings of some format.
+    fn sampler(&self) -> Option<&Sampler> {
+        None
+    }
+
+    /// A value that makes sense for an operand that takes few integers, such as a sample rate.
+    fn usual_integer(&self, _operand: usize) -> Option<i64> {
         None
     }
 }

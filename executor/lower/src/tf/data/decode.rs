@@ -65,12 +65,19 @@ fn to_number(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
 }
 
 fn from_base64(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
-    each(lowerer, op, |text| {
-        let engine = if text.ends_with(b"=") { URL_SAFE } else { URL_SAFE_NO_PAD };
-        let bytes =
-            engine.decode(text).map_err(|cause| Error::invalid(format!("not base64: {cause}")));
-        Ok(bytes?.into())
-    })
+    let decode = |call: Call| {
+        let decoded = call.strings(0)?.into_iter().map(|text| {
+            let engine = if text.ends_with(b"=") { URL_SAFE } else { URL_SAFE_NO_PAD };
+            engine.decode(text).map_err(|cause| Error::invalid(format!("not base64: {cause}")))
+        });
+        let decoded = decoded.collect::<Result<Vec<_>>>()?;
+        Ok(vec![Tensor::from_strings(call.tensor(0)?.shape(), decoded)?])
+    };
+    let routine = sampled(decode, |random, contents| {
+        let content = contents[0].clone().unwrap_or_else(|| (random() % 1000).to_string().into());
+        Ok(URL_SAFE.encode(content).into())
+    });
+    lower_as(lowerer, op, &[like(&lowerer.b, op, 0, DType::String)], routine)
 }
 
 fn to_base64(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
@@ -195,7 +202,8 @@ fn from_csv(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
         };
         columns.iter().enumerate().map(column).collect()
     };
-    let sample =
-        move |_: &mut dyn FnMut() -> u64| vec!["1".as_bytes(); width].join(&delimiter).into();
+    let sample = move |_: &mut dyn FnMut() -> u64, _: &[_]| {
+        Ok(vec!["1".as_bytes(); width].join(&delimiter).into())
+    };
     lower_as(lowerer, op, &types, sampled(decode, sample))
 }

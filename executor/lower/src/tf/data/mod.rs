@@ -7,6 +7,7 @@ mod example;
 mod format;
 mod hash;
 mod list;
+mod media;
 mod pattern;
 mod ragged;
 mod sizes;
@@ -35,6 +36,7 @@ pub(crate) const FAMILIES: &[Family] = &[
     format::OPS,
     hash::OPS,
     list::OPS,
+    media::OPS,
     pattern::OPS,
     ragged::OPS,
     sparse::OPS,

@@ -8,6 +8,7 @@ mod blocks;
 mod boxes;
 mod colour;
 mod convolution;
+mod detection;
 mod diagonal;
 mod embedding;
 mod fused;
@@ -43,6 +44,7 @@ pub(crate) const FAMILIES: &[Family] = &[
     boxes::OPS,
     colour::OPS,
     convolution::OPS,
+    detection::OPS,
     diagonal::OPS,
     embedding::OPS,
     fused::OPS,

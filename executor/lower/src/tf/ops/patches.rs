@@ -1,17 +1,15 @@
 //! Ops that need the elements under each position of a window written out.
 
-use opscope_ir::{DType, TensorType, element_count};
-use opscope_runtime::ops::{Indexing, OutOfRange};
+use opscope_ir::{DType, element_count};
 use opscope_runtime::{Builder, Reducer, Result, ValueId};
 
 use super::arguments::index_dtype;
 use super::pool::pool_window;
 use super::window::{sliding_of, spatial_attribute};
-use crate::algebra::formula;
-use crate::nn::gather::{Update, scatter};
-use crate::nn::patches::{flat_indices, lowest, max_pool_with_indices, patches};
+use crate::nn::gather::Update;
+use crate::nn::patches::{flat_indices, lowest, max_pool_with_indices, patches, unpool_at_indices};
 use crate::nn::window::Layout;
-use crate::nn::{dimensions, mark_slow, positions};
+use crate::nn::{dimensions, mark_slow};
 use crate::source::Source;
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
@@ -57,14 +55,6 @@ fn max_pool_with_argmax(b: &mut Builder, op: &Source) -> Result<Vec<ValueId>> {
 
 fn max_pool_grad_with_argmax(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let [x, gradient, places] = op.operands()?;
-    let (shape, pooled) = (dimensions::<4>(b, x)?, dimensions::<4>(b, places)?);
-    let skipped = if op.flag("include_batch_in_index") { 0 } else { element_count(&shape[1..]) };
-    let example = positions(b, b.dtype(places), &pooled, 0)?;
-    let places =
-        formula(b, [places, example], |[place, example]| place + example * skipped as f64)?;
-    let flat = [element_count(&shape)];
-    let zeros = b.splat(TensorType::new(b.dtype(gradient), flat), 0);
-    let indexing = Indexing::elements(&flat, vec![0], OutOfRange::Fail);
-    let sums = scatter(b, [zeros, gradient], &[places], indexing, Update::Combine(Reducer::Sum))?;
-    b.reshape(sums, &shape)
+    let (shape, sum) = (dimensions(b, x)?, Update::Combine(Reducer::Sum));
+    unpool_at_indices(b, [gradient, places], &shape, op.flag("include_batch_in_index"), sum)
 }

@@ -1,11 +1,11 @@
 //! Images sampled at positions that depend on data.
 
 use opscope_ir::DType;
-use opscope_runtime::ops::{Indexing, OutOfRange};
-use opscope_runtime::{Builder, Error, Result, Unary, ValueId, ensure};
+use opscope_runtime::{Builder, Error, Result, ValueId, ensure};
 
 use crate::algebra::{Algebra, Term, formula};
 use crate::common::operands::shape_operand;
+use crate::nn::canvas::Canvas;
 use crate::nn::{dimensions, mark_slow, positions};
 use crate::source::Source;
 use crate::table::Family;
@@ -17,46 +17,16 @@ pub(super) const OPS: Family = &[
     ("ImageProjectiveTransformV3", One(projective_transform)),
 ];
 
-/// Images in `f32`, and the number that lies outside them.
-struct Canvas<'a> {
-    images: ValueId,
-    shape: [usize; 4],
-    fill: Term<'a>,
-}
-
-impl<'a> Canvas<'a> {
-    /// The pixels at whole coordinates of shape `[count, height, width, 1]`.
-    fn pixel(&self, image: Term<'a>, [y, x]: [Term<'a>; 2]) -> Term<'a> {
-        let within =
-            |at: Term<'a>, axis: usize| at.at_least(0.0) & at.below(self.shape[axis] as f64);
-        let at = [image, y, x].map(|at| at.convert(DType::I32).value());
-        let pixels = y.then(&|b, _| {
-            let at = at.iter().cloned().collect::<Result<Vec<_>>>()?;
-            let pixels = b.gather(
-                self.images,
-                &at,
-                Indexing::elements(&self.shape, vec![0, 1, 2], OutOfRange::Skip),
-            )?;
-            b.squeeze(pixels, &[3, 4, 5, 6])
-        });
-        (within(y, 1) & within(x, 2)).select(pixels, self.fill)
-    }
-
-    fn sample(&self, method: &str, image: Term<'a>, at: [Term<'a>; 2]) -> Result<Term<'a>> {
-        match method {
-            "nearest" | "NEAREST" => {
-                Ok(self.pixel(image, at.map(|at| at.unary(Unary::RoundAwayFromZero))))
-            }
-            "bilinear" | "BILINEAR" => {
-                let [top, left] = at.map(Term::floor);
-                let row = |y| {
-                    self.pixel(image, [y, left])
-                        .lerp(self.pixel(image, [y, left + 1.0]), at[1] - left)
-                };
-                Ok(row(top).lerp(row(top + 1.0), at[0] - top))
-            }
-            other => Err(Error::invalid(format!("{other:?} is not a way to interpolate"))),
-        }
+fn sample<'a>(
+    canvas: &Canvas<'a>,
+    method: &str,
+    image: Term<'a>,
+    at: [Term<'a>; 2],
+) -> Result<Term<'a>> {
+    match method {
+        "nearest" | "NEAREST" => Ok(canvas.nearest(image, at)),
+        "bilinear" | "BILINEAR" => Ok(canvas.linear(image, at)),
+        other => Err(Error::invalid(format!("{other:?} is not a way to interpolate"))),
     }
 }
 
@@ -99,8 +69,9 @@ fn crop_and_resize(b: &mut Builder, op: &Source) -> Result<ValueId> {
         };
         (at, at.at_least(0.0) & at.at_most(last))
     });
-    let canvas = Canvas { images, shape, fill: y.number(0.0) };
-    let pixels = canvas.sample(
+    let canvas = Canvas { images, fill: y.number(0.0) };
+    let pixels = sample(
+        &canvas,
         op.attributes.str("method").unwrap_or("bilinear"),
         algebra.term(owners),
         [y, x],
@@ -148,7 +119,7 @@ fn projective_transform(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let algebra = Algebra::new(b);
     let [y, x] = algebra.terms(source);
     let at = [folded(y, shape[1] as f64, mode)?, folded(x, shape[2] as f64, mode)?];
-    let canvas = Canvas { images, shape, fill: algebra.term(fill) };
-    let pixels = canvas.sample(op.str("interpolation")?, algebra.term(image), at)?.value()?;
+    let canvas = Canvas { images, fill: algebra.term(fill) };
+    let pixels = sample(&canvas, op.str("interpolation")?, algebra.term(image), at)?.value()?;
     b.convert(pixels, b.dtype(given))
 }

@@ -174,7 +174,7 @@ impl Wanted {
     }
 
     /// An encoded feature that this one could be. Integers are 0 or 1, as they may be indices.
-    pub fn sample(&self, random: &mut dyn FnMut() -> u64) -> Bytes {
+    pub fn sample(&self, content: Option<&Bytes>, random: &mut dyn FnMut() -> u64) -> Bytes {
         const USUAL_LENGTH: usize = 4;
         const MOST_VALUES: usize = 1 << 24;
         let count = match &self.form {
@@ -188,7 +188,8 @@ impl Wanted {
             let draws = (0..count.min(MOST_VALUES)).map(|_| random() % 1000);
             let values = match self.dtype {
                 DType::String => {
-                    Values::Strings(Strings { all: draws.map(|n| n.to_string().into()).collect() })
+                    let string = |n: u64| content.cloned().unwrap_or_else(|| n.to_string().into());
+                    Values::Strings(Strings { all: draws.map(string).collect() })
                 }
                 DType::F32 => {
                     Values::Floats(Floats { all: draws.map(|n| (n + 1) as f32 / 1e3).collect() })

@@ -143,12 +143,19 @@ impl<'a, 'm> Parser<'a, 'm> {
                     .push(index);
                 places
             });
+        let owners = results.clone();
         let routine = sampled(
             move |call| {
                 let all = parse(&call, &to_parse, &places)?;
                 Ok(order.iter().map(|&(feature, part)| all[feature][part].clone()).collect())
             },
-            move |random| sample(&to_sample, random),
+            move |random, contents| {
+                let mut of_features = vec![None; to_sample.len()];
+                for (&(feature, _), content) in owners.iter().zip(contents) {
+                    of_features[feature] = of_features[feature].or(content.as_ref());
+                }
+                Ok(sample(&to_sample, &of_features, random))
+            },
         );
         let mut values = lower_as(lowerer, op, &types, routine)?;
         for (value, &(feature, part)) in values.iter_mut().zip(&results) {
@@ -188,11 +195,19 @@ fn parse(call: &Call, features: &[Wanted], places: &Places) -> Result<Vec<Vec<Te
     tensors.collect()
 }
 
-fn sample(features: &[Wanted], random: &mut dyn FnMut() -> u64) -> Bytes {
+/// `contents` has the string that each feature must hold, if any.
+fn sample(
+    features: &[Wanted],
+    contents: &[Option<&Bytes>],
+    random: &mut dyn FnMut() -> u64,
+) -> Bytes {
     let [features, lists] = [false, true].map(|is_sequence| {
-        let own = features.iter().filter(|wanted| wanted.is_sequence == is_sequence);
-        let entries =
-            own.map(|wanted| Entry { key: wanted.key.clone(), value: wanted.sample(random) });
+        let own =
+            features.iter().zip(contents).filter(|(wanted, _)| wanted.is_sequence == is_sequence);
+        let entries = own.map(|(wanted, &content)| Entry {
+            key: wanted.key.clone(),
+            value: wanted.sample(content, random),
+        });
         Some(Map { entries: entries.collect() })
     });
     Example { features, lists }.encode_to_vec().into()
