@@ -28,7 +28,7 @@ struct Section<'a> {
 
 /// Whether the text has a module at the start of a line or of a log message, or a pass's banner.
 pub fn is_printed(text: &str) -> bool {
-    text.lines().any(|line| module_start(line).is_some() || banner(line).is_some())
+    lines(text).any(|line| module_start(line).is_some() || banner(line).is_some())
 }
 
 /// Of several versions of a module, the one that is `wanted`, counted from 1, or else the last.
@@ -69,11 +69,22 @@ pub fn excerpt(text: &str, wanted: Option<usize>, warnings: &mut Vec<String>) ->
     Ok(Excerpt { range: chosen.range.clone(), is_printed })
 }
 
+/// Each line with its end, which may be a lone carriage return, as it may to the parser.
+pub fn lines(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let end = memchr::memchr2(b'\n', b'\r', text.as_bytes());
+        let end = end.map_or(text.len(), |at| at + 1 + usize::from(text[at..].starts_with("\r\n")));
+        let line;
+        (line, text) = text.split_at(end);
+        (end > 0).then_some(line)
+    })
+}
+
 fn sections(text: &str) -> Vec<Section<'_>> {
     let (mut sections, mut current) = (Vec::new(), Section::default());
     // Aliases that follow a closing brace are that module's, and others the next one's.
     let (mut offset, mut aliases, mut follows_brace) = (0, None, false);
-    for line in text.split_inclusive('\n') {
+    for line in lines(text) {
         let (pass, opens) = (banner(line), module_start(line).is_some());
         if pass.is_some() || opens && current.has_module {
             let start = aliases.filter(|_| opens && !follows_brace).unwrap_or(offset);
@@ -136,7 +147,7 @@ fn module_start(line: &str) -> Option<usize> {
 /// The length of the log lines that `text` starts with. Indented lines go on with the one before.
 pub fn log_length(text: &str) -> usize {
     let mut length = 0;
-    for line in text.split_inclusive('\n') {
+    for line in lines(text) {
         if let Some(start) = module_start(line) {
             return length + start;
         }

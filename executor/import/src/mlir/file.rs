@@ -56,7 +56,8 @@ impl Parser<'_> {
                 && self.is_unindented()
                 && let length @ 1.. = dump::log_length(rest)
             {
-                skipped += rest[..length].lines().filter(|line| !line.trim().is_empty()).count();
+                skipped +=
+                    dump::lines(&rest[..length]).filter(|line| !line.trim().is_empty()).count();
                 self.seek(self.at + length);
                 continue;
             }
@@ -79,7 +80,7 @@ impl Parser<'_> {
     }
 
     fn is_unindented(&self) -> bool {
-        self.at == 0 || self.text[..self.at].ends_with('\n')
+        self.at == 0 || self.text[..self.at].ends_with(['\n', '\r'])
     }
 
     fn add_implicit_module(&mut self, body: Block) {

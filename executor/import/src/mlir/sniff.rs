@@ -9,7 +9,7 @@ pub fn looks_like_mlir(text: &str) -> bool {
     let mut rest = text.trim_start();
     let has_comments = rest.starts_with("//");
     while rest.starts_with("//") {
-        rest = rest.split_once('\n').map_or("", |(_, rest)| rest.trim_start());
+        rest = rest.split_once(['\n', '\r']).map_or("", |(_, rest)| rest.trim_start());
     }
     let signed = rest.strip_prefix(['#', '!', '%', '"']).unwrap_or(rest);
     let length = signed.bytes().take_while(|&byte| continues_word(byte) || byte == b'-').count();

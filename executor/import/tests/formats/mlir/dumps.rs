@@ -33,7 +33,9 @@ fn the_last_whole_module_is_read_unless_another_is_chosen() {
     let dump = [banner("A"), module("abs"), banner("B"), module("tanh")].concat();
     let note = "module 2 of 2 is read, the dump `After B`; --module N chooses another";
     assert_eq!(chosen(&dump, None).unwrap(), format!("tanh | {note}"));
-    assert_eq!(chosen(&dump.replace('\n', "\r\n"), None).unwrap(), format!("tanh | {note}"));
+    for end in ["\r\n", "\r"] {
+        assert_eq!(chosen(&dump.replace('\n', end), None).unwrap(), format!("tanh | {note}"));
+    }
     assert_eq!(chosen(&dump, Some(1)).unwrap(), "abs");
     assert_eq!(chosen(&dump, Some(3)).unwrap_err().to_string(), "there is no module 3: it holds 2");
 

@@ -56,7 +56,7 @@ fn grid(b: &mut Builder, op: &Source, operand: usize) -> Result<([usize; 2], [Va
 fn crop_and_resize(b: &mut Builder, op: &Source) -> Result<ValueId> {
     mark_slow(b);
     let [images, boxes, owners, _] = op.operands()?;
-    let (shape, images) = (dimensions(b, images)?, b.convert(images, DType::F32)?);
+    let (shape, images) = (dimensions::<4>(b, images)?, b.convert(images, DType::F32)?);
     let ((size, grid), corners) = (grid(b, op, 3)?, columns::<4>(b, boxes)?);
     let owners = b.reshape(owners, &b.shape(corners[0]))?;
     let algebra = Algebra::new(b);
@@ -104,7 +104,7 @@ fn folded<'a>(at: Term<'a>, length: f64, mode: &str) -> Result<Term<'a>> {
 fn projective_transform(b: &mut Builder, op: &Source) -> Result<ValueId> {
     mark_slow(b);
     let (given, mode) = (op.input(0)?, op.attributes.str("fill_mode").unwrap_or("CONSTANT"));
-    let (shape, images) = (dimensions(b, given)?, b.convert(given, DType::F32)?);
+    let (shape, images) = (dimensions::<4>(b, given)?, b.convert(given, DType::F32)?);
     let ((_, [y, x]), matrix) = (grid(b, op, 2)?, columns::<8>(b, op.input(1)?)?);
     let fill = if op.inputs.len() > 3 { op.input(3)? } else { b.like(images, 0) };
     let image = positions(b, DType::I32, &shape, 0)?;
