@@ -1,6 +1,6 @@
 """Writes a small model for each runtime, and what the runtime's profiler records of it.
 
-Usage: runtime_traces.py profiler/tests/traces
+Usage: runtime_traces.py profiler/tests/traces [CASE ...]
 
 `recorded` holds what opscope's driver leaves behind, and the other files are traces as users write
 them. LiteRT's wheel has no `benchmark_model`, so its CSV and proto are written here, from recorded
@@ -257,9 +257,25 @@ def xla_case(folder: Path) -> None:
     record(folder, "xla", folder / "model.mlir", inputs, format="MLIR text", entry="main")
 
 
+def repeated_cache_case(folder: Path) -> None:
+    """A cache that is updated in place, and then copied for each head that shares it."""
+
+    def step(cache: Any, key: Any, query: Any, position: Any) -> Any:
+        cache = jax.lax.dynamic_update_slice(cache, key, (0, position, 0, 0))
+        return jnp.einsum("bqhd,bkhd->bhqk", query, jnp.repeat(cache, 2, axis=2)), cache
+
+    arguments = [weights(1, 64, 2, 16), weights(1, 1, 2, 16), weights(1, 1, 4, 16), np.int32(3)]
+    lowered = jax.jit(step, donate_argnums=0).lower(*arguments)
+    (folder / "model.mlir").write_text(lowered.as_text())
+    inputs = {f"arg{index}": value for index, value in enumerate(arguments)}
+    record(folder, "xla", folder / "model.mlir", inputs, format="MLIR text", entry="main")
+
+
 def main() -> None:
-    for write in (onnx_case, tensorflow_case, litert_case, xla_case):
+    for write in (onnx_case, tensorflow_case, litert_case, xla_case, repeated_cache_case):
         folder = Path(sys.argv[1]) / write.__name__.removesuffix("_case")
+        if folder.name not in (sys.argv[2:] or [folder.name]):
+            continue
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         write(folder)

@@ -147,7 +147,7 @@ class Real(Sandbox):
         self.check(ONNX, "onnxruntime")
 
     def test_an_unknown_litert_gives_its_latency_alone(self):
-        self.customize("sitecustomize.py", "ctypes.CDLL = lambda *_: object()")
+        self.customize("sitecustomize.py", "ctypes.CDLL.LiteRtGetRuntimeAbiVersion = property()")
         found = self.profile(LITE, "litert")
         self.assertGreater(found["runtime"]["latency_ms"], 0)
         self.assertEqual(found["runtime"]["by_type"], [])

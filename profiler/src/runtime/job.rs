@@ -44,15 +44,29 @@ struct Input<'a> {
     op: Option<usize>,
 }
 
+/// The runtime that a dialect of MLIR or HLO belongs to.
+fn home_of(model: &Model) -> Option<Runtime> {
+    match model.dialect().1 {
+        "tfl" => Some(Runtime::LiteRt),
+        "stablehlo" | "mhlo" | "chlo" | "hlo" => Some(Runtime::Xla),
+        dialect if dialect.starts_with("tf") => Some(Runtime::TensorFlow),
+        _ => None,
+    }
+}
+
 /// The runtime that reads the model as it is.
 fn runtime_of(model: &Model) -> Option<Runtime> {
     match model.format {
         Format::Onnx => Some(Runtime::OnnxRuntime),
         Format::TfLite => Some(Runtime::LiteRt),
         Format::GraphDef | Format::MetaGraphDef | Format::SavedModel => Some(Runtime::TensorFlow),
-        _ => matches!(model.dialect().1, "stablehlo" | "mhlo" | "chlo" | "hlo")
-            .then_some(Runtime::Xla),
+        _ => home_of(model).filter(|&runtime| runtime == Runtime::Xla),
     }
+}
+
+/// Whether a runtime has the model's kind of ops, if perhaps in another format.
+pub(super) fn has_ops_of(runtime: Runtime, model: &Model) -> bool {
+    runtime_of(model).or(home_of(model)) == Some(runtime)
 }
 
 /// Refuses what a runtime cannot do, before it is started.

@@ -196,10 +196,7 @@ impl Driver {
         let _ = self.log.seek(SeekFrom::Start(length.saturating_sub(LAST_BYTES)));
         let _ = (&self.log).take(LAST_BYTES).read_to_end(&mut said);
         let said = String::from_utf8_lossy(&said);
-        // After a crash, Python lists every extension that it has loaded.
-        let is_news =
-            |line: &&str| !line.trim().is_empty() && !line.starts_with("Extension modules");
-        let lines: Vec<_> = said.lines().filter(is_news).collect();
+        let lines: Vec<_> = said.lines().filter(|line| !line.trim().is_empty()).collect();
         match lines[lines.len().saturating_sub(LAST_LINES)..].join("\n") {
             last if last.is_empty() => format!("{} {what}", self.runtime.product()),
             last => format!("{} {what}. Its last words:{}", self.runtime.product(), quoted(&last)),

@@ -79,7 +79,6 @@ fn sum(steps: &[TimedStep], run: usize) -> f64 {
 }
 
 #[test]
-#[ignore = "ONNX is not lowered yet"]
 fn onnx_runtime_nodes_are_tied_with_and_without_the_optimized_model() {
     let case = Case::new("onnx/model.onnx");
     let trace = case.trace("onnx/recorded/profile.json").unwrap();
@@ -184,6 +183,20 @@ fn xla_products_are_found_without_their_names() {
 }
 
 #[test]
+fn a_copy_is_not_the_update_whose_name_its_bitcast_has() {
+    let case = Case::new("repeated_cache/model.mlir");
+    let steps = case.recorded(Runtime::Xla, "repeated_cache");
+    let with = |op: &str| {
+        let holds =
+            |step: &&TimedStep| step.origins.iter().any(|&id| &*case.1.graph.origins[id].op == op);
+        steps.iter().filter(holds).map(|step| &*step.kernel).collect::<Vec<_>>()
+    };
+    let updates = with("stablehlo.dynamic_update_slice");
+    assert!(matches!(updates[..], [only] if only.contains("dynamic-update-slice")), "{updates:?}");
+    assert!(with("stablehlo.reshape").contains(&"copy_bitcast_fusion"));
+}
+
+#[test]
 fn without_its_program_a_jax_trace_fits_only_the_optimized_hlo() {
     let file = "xla/alone.trace.json.gz";
     let error = Case::new("xla/model.mlir").trace(file).err().unwrap();
@@ -194,7 +207,6 @@ fn without_its_program_a_jax_trace_fits_only_the_optimized_hlo() {
 }
 
 #[test]
-#[ignore = "ONNX is not lowered yet"]
 fn a_trace_of_another_model_is_refused() {
     let traces = [
         ("onnx/recorded/profile.json", "../cases/graphdef_resnet/model.pb"),
@@ -218,7 +230,6 @@ fn a_trace_of_another_model_is_refused() {
 }
 
 #[test]
-#[ignore = "ONNX is not lowered yet"]
 fn a_trace_that_is_cut_short_is_an_error_or_loses_nothing() {
     let traces = [
         ("onnx/recorded/profile.json", "onnx/model.onnx"),

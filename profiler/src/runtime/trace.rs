@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use opscope_import::{Content, content_of};
 use opscope_reports::Runtime;
 
+use super::job::has_ops_of;
 use super::recorded::benchmark::{self, OpProfile};
 use super::recorded::events::{self, Profile};
 use super::recorded::hlo::Program;
@@ -204,6 +205,7 @@ fn check(trace: &Trace, model: &Model, source: &SourceOps) -> Result<()> {
     };
     let tied = time(true) / (time(true) + time(false)).max(f64::MIN_POSITIVE);
     let reason = match covered(trace, source) {
+        _ if !has_ops_of(trace.runtime, model) => "it does not run the ops of".into(),
         _ if tied < LEAST_TIED => {
             format!("only {:.0}% of its time is in kernels that are ops of", 100.0 * tied.abs())
         }

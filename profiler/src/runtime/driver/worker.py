@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import faulthandler
 import importlib
 import json
 import sys
@@ -78,7 +77,6 @@ def settle() -> None:
 
 def main() -> None:
     channel, worker = Channel(), Worker()
-    faulthandler.enable(all_threads=False)
     for line in sys.stdin:
         command, *arguments = json.loads(line)
         try:

@@ -68,7 +68,7 @@ pub fn is_table(text: &str) -> bool {
 pub fn from_table(text: &str) -> Result<OpProfile> {
     // What comes before is the profile of the initialization.
     let text = text.split_once(TITLE).map_or(text, |(_, runs)| runs);
-    let (mut reader, mut lines) = (Reader::default(), text.lines());
+    let (mut reader, mut lines) = (Reader::default(), text.split_inclusive('\n'));
     while let Some(line) = lines.next() {
         if let Some((_, rest)) = line.split_once("Subgraph (index: ") {
             let digits = rest.split(|c: char| !c.is_ascii_digit()).next();
@@ -79,7 +79,8 @@ pub fn from_table(text: &str) -> Result<OpProfile> {
             let columns = Columns::new(lines.next().unwrap_or_default())?;
             loop {
                 let cut_short = || Error::invalid("the op profile is cut short");
-                let line = lines.next().ok_or_else(cut_short)?;
+                let line = lines.next().filter(|line| line.ends_with('\n'));
+                let line = line.ok_or_else(cut_short)?.trim_end();
                 if line.contains("====") || !line.contains(char::is_alphanumeric) {
                     break;
                 }

@@ -7,13 +7,14 @@ use std::hash::Hash;
 use opscope_import::hlo::INSTRUCTION;
 use opscope_runtime::OriginId;
 
+use super::source::SourceOp;
 use super::{Kernel, SourceOps};
 use crate::runtime::recorded::events::Event;
 use crate::runtime::recorded::hlo::{Instruction, Program};
 use crate::runtime::recorded::timeline::{Call, Tally, tally};
 
 const PRODUCTS: [&str; 2] = ["dot", "convolution"];
-/// These may bear the name of a product or a loop without doing its work.
+/// These may bear the name of the op beside them without doing its work.
 const MOVES: [&str; 8] =
     ["bitcast", "broadcast", "constant", "convert", "copy", "pad", "reshape", "transpose"];
 /// The ops or instructions that a search for a neighbour looks at.
@@ -44,6 +45,11 @@ pub fn calls(events: &[Event]) -> Vec<Call<'_>> {
 
 fn is_caller(opcode: &str) -> bool {
     matches!(opcode, "while" | "conditional" | "call")
+}
+
+/// The instruction that an op becomes.
+fn opcode(op: &SourceOp) -> String {
+    op.kind().trim_end_matches("_general").trim_end_matches("_in_dim").replace('_', "-")
 }
 
 pub fn kernels(runs: &[Vec<Call>], program: &Program, source: &SourceOps) -> Vec<Kernel> {
@@ -101,10 +107,8 @@ fn ops_of_kernel(
     let inside = inside.filter(|&part| !matches!(&*all[part].opcode, "parameter" | "constant"));
     let does = |part: usize| {
         let is_move = MOVES.contains(&&*all[part].opcode);
-        ops[part]
-            .iter()
-            .copied()
-            .filter(move |&op| !(is_move && (source[op].macs > 0 || source[op].is_caller)))
+        let ops = ops[part].iter().copied();
+        ops.filter(move |&op| !is_move || MOVES.contains(&&*opcode(&source[op])))
     };
     let mut own: Vec<_> = inside.clone().flat_map(does).collect();
     // What is inside an inlined call says more than the call.
@@ -157,8 +161,7 @@ fn by_number(all: &[Instruction], source: &SourceOps) -> Vec<Vec<OriginId>> {
 /// Each instruction takes the first op of its kind, size and name that can follow its operands' ops.
 fn by_name(all: &[Instruction], source: &SourceOps) -> Vec<Vec<OriginId>> {
     let alike = source.by(|_, op| {
-        let opcode =
-            op.kind().trim_end_matches("_general").trim_end_matches("_in_dim").replace('_', "-");
+        let opcode = opcode(op);
         match &*opcode {
             "while" => Some((opcode, 0)),
             "case" | "if" | "conditional" => Some(("conditional".into(), 0)),
