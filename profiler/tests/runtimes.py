@@ -95,7 +95,7 @@ class Real(Sandbox):
         self.check(model, runtime, f"--inputs={case}/inputs.npz", *flags, **options)
 
     def test_onnxruntime(self):
-        self.check(ONNX, "onnxruntime", "--shape=image=3x16x24x24", "--threads=2")
+        self.check(ONNX, "onnxruntime", "--threads=2")
 
     def test_weights_that_an_onnx_file_leaves_out(self):
         model = self.folder / "bare.onnx"

@@ -248,3 +248,22 @@ fn a_trace_that_is_cut_short_is_an_error_or_loses_nothing() {
         }
     }
 }
+
+#[test]
+fn an_edited_op_profile_loses_no_row() {
+    let case = Case::new("litert/model.tflite");
+    let (text, file) = (
+        std::fs::read_to_string(fixture("litert/profile.csv")).unwrap(),
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    let read = |text: String| {
+        std::fs::write(&file, text).unwrap();
+        case.trace(file.path()).map(|trace| trace.steps)
+    };
+    let whole = read(text.clone()).unwrap();
+    for (from, to) in [("\n", "\r"), ("\n", "\r\n"), ("\nWHILE", "\n,,,\nWHILE"), (",", ";")] {
+        assert_eq!(read(text.replace(from, to)).unwrap(), whole, "{to:?}");
+    }
+    let error = read(text.replace("second]:2", "second]:2, checked")).unwrap_err();
+    assert!(error.to_string().contains("this row of the op profile"), "{error}");
+}

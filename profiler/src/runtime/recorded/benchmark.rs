@@ -68,7 +68,8 @@ pub fn is_table(text: &str) -> bool {
 pub fn from_table(text: &str) -> Result<OpProfile> {
     // What comes before is the profile of the initialization.
     let text = text.split_once(TITLE).map_or(text, |(_, runs)| runs);
-    let (mut reader, mut lines) = (Reader::default(), text.split_inclusive('\n'));
+    let mut lines = text.split(['\n', '\r']).filter(|line| line.contains(char::is_alphanumeric));
+    let mut reader = Reader::default();
     while let Some(line) = lines.next() {
         if let Some((_, rest)) = line.split_once("Subgraph (index: ") {
             let digits = rest.split(|c: char| !c.is_ascii_digit()).next();
@@ -79,9 +80,9 @@ pub fn from_table(text: &str) -> Result<OpProfile> {
             let columns = Columns::new(lines.next().unwrap_or_default())?;
             loop {
                 let cut_short = || Error::invalid("the op profile is cut short");
-                let line = lines.next().filter(|line| line.ends_with('\n'));
-                let line = line.ok_or_else(cut_short)?.trim_end();
-                if line.contains("====") || !line.contains(char::is_alphanumeric) {
+                let line = lines.next().ok_or_else(cut_short)?;
+                // The title of the next table.
+                if line.contains("====") {
                     break;
                 }
                 let unread = || format!("this row of the op profile cannot be read: {line:?}");
@@ -127,12 +128,14 @@ impl Columns {
         let number = |cell: &String| {
             cell.replace(',', ".").parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0)
         };
+        let is_numbered = |name: &String| {
+            name.rsplit_once([':', '/']).is_some_and(|(_, index)| index.parse::<u64>().is_ok())
+        };
         // XNNPACK's words have commas, and the tool quotes nothing.
         let extra = cells.iter().position(|cell| number(cell).is_some())?.checked_sub(1)?;
         Some(Listed {
             word: cells[..=extra].join(", "),
-            name: Some(cells.get(self.calls + extra + 1..)?.join(", "))
-                .filter(|name| !name.is_empty())?,
+            name: Some(cells.get(self.calls + extra + 1..)?.join(", ")).filter(is_numbered)?,
             ms_per_call: number(cells.get(self.time + extra)?)?,
             calls: number(cells.get(self.calls + extra)?)?,
         })
@@ -181,6 +184,7 @@ impl Reader {
     /// An operator is named `[outputs]:index`, and a delegate's kernel `Delegate/word:index`. The
     /// profiler of LiteRT's compiled models has `Delegate/word` as the kind instead.
     fn add(&mut self, Listed { word, name, ms_per_call, calls }: Listed) {
+        // Other events, such as `AllocateTensors/0`, are no kernels.
         let Some((name, index)) = name.rsplit_once(':') else { return };
         let (word, node) = match name.strip_prefix("Delegate/").or(word.strip_prefix("Delegate/")) {
             Some(own) => (own.replace('\t', ","), None),
