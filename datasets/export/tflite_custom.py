@@ -123,13 +123,13 @@ def mediapipe(a: w.Assembler, rng: Random) -> w.Arrays:
     pooled = add("MaxPoolingWithArgmax2D", [x], window, [1, 2, 4, 2], [1, 2, 4, 2])
     add("MaxUnpooling2D", pooled, window, [1, 6, 8, 2])
     add("MaxPoolingWithArgmax2D", [x], [VALID, 1, 2, 3, 2, 0, 0, 0, 0, 0], *[[1, 3, 5, 2]] * 2)
-    size = {"output_height": 4, "output_width": 5}
+    crop = {"output_height": 4, "output_width": 5}
     region: dict[str, Any] = {"left_rotation_idx": 1, "right_rotation_idx": 8}
     region["subset_idxs"] = array("i", [0, 3, 4, 9, 20])
     region |= {"scale_x": 0.75, "scale_y": 1.25, "target_rotation_radians": 0.5}
     landmarks = reshaped(x, 1, 28, 3)
-    matrix = add("Landmarks2TransformMatrix", [landmarks], region | size, [1, 4, 4])
-    add("TransformTensorBilinear", [x, *matrix], size, [1, 4, 5, 2])
+    matrix = add("Landmarks2TransformMatrix", [landmarks], region | crop, [1, 4, 4])
+    add("TransformTensorBilinear", [x, *matrix], crop, [1, 4, 5, 2])
     add("TransformLandmarks", [landmarks, *matrix], {}, [1, 28, 3])
     add("TransformLandmarks", [reshaped(x, 1, 42, 2), *matrix], {}, [1, 42, 2])
     counts = [int(np.prod(a.graph.tensors[tensor].shape)) for tensor in made]

@@ -77,8 +77,8 @@ def detections() -> Iterator[Case]:
     def thresholds_as_inputs(*operands: tf.Tensor) -> tuple[tf.Tensor, ...]:
         return tuple(apply("CombinedNonMaxSuppression", *operands[:2], 9, 9, *operands[2:]))
 
-    operands = reals(1, 6, 1, 4), distinct(1, 6, 2), given(0.5), given(-2.0)
-    yield program("thresholds_as_inputs", thresholds_as_inputs, *operands)
+    inputs = reals(1, 6, 1, 4), distinct(1, 6, 2), given(0.5), given(-2.0)
+    yield program("thresholds_as_inputs", thresholds_as_inputs, *inputs)
 
 
 def cases() -> Iterator[Case]:
