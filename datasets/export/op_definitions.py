@@ -1,9 +1,9 @@
 """Print executor/lower/src/tf/definitions.txt, from the registry of the installed TensorFlow.
 
-A line has an op's name, its flags, its inputs and its outputs; `-` stands for none. The flags are
-`s` for a stateful op and `x` for one that XLA compiles for a CPU. An input or output is a type: a
-number of TensorFlow's `DataType`, or an attribute with `=` and its default if it has one. Before
-it, `N*` marks a list whose length is the attribute N, `*` a list of types, and `&` a reference.
+A line has an op's name, its flags, its inputs and its outputs; `-` stands for none. The flag `s`
+marks a stateful op. An input or output is a type: a number of TensorFlow's `DataType`, or an
+attribute with `=` and its default if it has one. Before it, `N*` marks a list whose length is the
+attribute N, `*` a list of types, and `&` a reference.
 """
 
 from __future__ import annotations
@@ -29,12 +29,11 @@ def main() -> None:
     # XLA registers its kernels when it first compiles.
     tf.function(tf.abs, jit_compile=True)(tf.constant(1.0))
     registered = kernels.get_all_registered_kernels().kernel
-    compilable = {kernel.op for kernel in registered if kernel.device_type == "XLA_CPU_JIT"}
     for name in sorted({kernel.op for kernel in registered}):
         definition = op_def_registry.get(name)
         if definition is None or name.startswith("_Mkl") or "TPU" in name:
             continue
-        flags = "s" * definition.is_stateful + "x" * (name in compilable)
+        flags = "s" * definition.is_stateful
         inputs = ",".join(port(definition, argument) for argument in definition.input_arg)
         outputs = ",".join(port(definition, argument) for argument in definition.output_arg)
         print(name, flags or "-", inputs or "-", outputs or "-")

@@ -27,6 +27,7 @@ mod host;
 mod lowering;
 mod measure;
 mod model;
+mod placement;
 mod profile;
 mod runtime;
 mod settings;
@@ -42,8 +43,9 @@ pub use lowering::Lowered;
 pub use model::Model;
 pub use opscope_import::Options as Reading;
 pub use opscope_reports::{
-    Advice, Baseline, BatchIndex, Clusters, Diff, Note, Run, Runtime, Stats, polars,
+    Advice, Baseline, BatchIndex, Clusters, Diff, Note, Placement, Run, Runtime, Stats, polars,
 };
 pub use opscope_runtime::PlanKind;
+pub use placement::Target;
 pub use settings::{Budget, Settings};
 pub use stats::command_line;

@@ -67,11 +67,10 @@ impl Model {
             count: separator.count,
             reason: separator.reason.into(),
         });
-        Ok(Clusters {
-            clusters: found.clusters,
-            unclustered: found.unclustered,
-            separators: separators.collect(),
-        })
+        let mut shown = Clusters::default();
+        (shown.clusters, shown.unclustered) = (found.clusters, found.unclustered);
+        shown.separators = separators.collect();
+        Ok(shown)
     }
 
     /// Refuses a program that lacks weights, unless the settings allow it.

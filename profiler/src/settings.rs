@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use opscope_reports::{Baseline, Runtime};
 
-use crate::{Reading, host};
+use crate::{Reading, Target, host};
 
 /// The default suits any model that has one sensible way to run.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +52,8 @@ pub struct Settings {
     pub new_python: Option<PathBuf>,
     /// A profile that the user's runtime wrote, to take its times from.
     pub trace: Option<PathBuf>,
+    /// Where to place the ops, beside the host.
+    pub target: Option<Target>,
     /// Set it from another thread to end the work with [`ErrorKind::Stopped`](crate::ErrorKind).
     pub stop: Arc<AtomicBool>,
 }

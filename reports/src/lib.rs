@@ -12,6 +12,7 @@ mod export;
 mod frame;
 mod history;
 mod page;
+mod placement;
 mod private;
 mod report;
 mod run;
@@ -30,12 +31,14 @@ pub use diff::{
     Amount, Cause, Change, Diff, FusionChange, Metric, ModelDiff, OpChange, Ruling, TypeChange,
 };
 pub use digest::{
-    Digest, DigestOp, Hindrance, Measured, RuntimeTimes, Site, Stored, Subject, Times,
+    Digest, DigestOp, Hindrance, LeftOut, Measured, Placed, RuntimeTimes, Site, Stored, Subject,
+    Times,
 };
 pub use error::{Error, Result};
 pub use export::Export;
 pub use frame::Row;
 pub use history::{History, Standing};
+pub use placement::{Cut, CutTensor, Estimate, OpSite, Part, Placement, Refusal, Without};
 pub use polars;
 pub use private::Paths;
 pub use run::{

@@ -9,9 +9,18 @@ use crate::run::{Group, GroupBy, LiveMemory, Plan, Run, Whose, ratio, with_rest}
 use crate::text::{bytes, duration, integer, percent, prefix, short_op, significant};
 
 /// The charts that a run may have, as their files are named.
-pub(crate) const CHARTS: [&str; 10] = [
-    "runtime", "layers", "cost", "fusion", "scope", "source", "roofline", "memory", "audit",
+pub(crate) const CHARTS: [&str; 11] = [
+    "runtime",
+    "layers",
+    "cost",
+    "fusion",
+    "scope",
+    "source",
+    "roofline",
+    "memory",
+    "audit",
     "batches",
+    "placement",
 ];
 
 const BARS: usize = 14;
@@ -58,6 +67,7 @@ impl<'a> Report<'a> {
             self.memory_chart(),
             self.audit_chart(),
             self.batches_chart(),
+            self.run.summary.placement.as_ref().map(crate::Placement::chart),
         ];
         let summary = &self.run.summary;
         let footer =

@@ -73,6 +73,13 @@ impl Table {
         self.rows.push(cells);
     }
 
+    /// Ends a table that shows only the first of its rows.
+    pub fn row_for_the_rest(&mut self, all: usize, shown: usize) {
+        if all > shown {
+            self.row([format!("({} more)", all - shown)]);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }

@@ -32,6 +32,8 @@ pub struct Case {
     /// The sizes of named dimensions.
     pub dims: BTreeMap<String, u64>,
     pub threads: Option<u16>,
+    /// The name of a built-in target, or the path of a target file.
+    pub target: Option<PathBuf>,
     pub options: Options,
 }
 
@@ -166,6 +168,10 @@ fn case(options: &Options, sweep: BTreeMap<String, u64>, base: &Path) -> Result<
             Some(schema::Threads::One(count)) => Some(count.get()),
             _ => sweep.get(THREADS).map(|&count| count as u16),
         },
+        target: options.target.as_ref().map(|target| match target.contains(['.', '/']) {
+            true => base.join(target),
+            false => target.into(),
+        }),
         options: options.clone(),
         sweep,
     })

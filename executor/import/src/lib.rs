@@ -25,3 +25,4 @@ pub use error::{Error, Position, Result};
 pub use format::Format;
 pub use model::{Model, Options, load, read};
 pub use source::{Content, content_of, release_mapped_pages};
+pub use tflite::builtins::BUILTINS as TFLITE_BUILTINS;

@@ -1,14 +1,17 @@
-//! Passes at TensorFlow's level: TFRT lowering, fused ops and compile clusters.
+//! Passes over source ops: placement on a target, compile clusters, TFRT lowering and fused ops.
 //!
-//! Every form of a TensorFlow model is first read into one `Program`: functions that are lists of
+//! For all but placement, a TensorFlow model of any form is first read into one `Program`: functions that are lists of
 //! ops, with calls inlined, regions outlined and types stated in attributes.
 
 mod clusters;
 mod fuse;
 mod measured;
 mod order;
+mod partition;
+mod placement;
 mod program;
 mod read;
+mod target;
 mod tf;
 mod tfrt;
 mod tidy;
@@ -22,7 +25,11 @@ use opscope_runtime::Result;
 
 pub use self::clusters::{Clusters, Separator, clusters};
 pub use self::measured::{Timing, with_measured_costs};
+pub use self::placement::{
+    Crossing, Gain, Part, Placed, PlacedOp, Refused, place, place_as_stated,
+};
 use self::program::{Node, Program};
+pub use self::target::{Speed, Target};
 
 /// MLIR text, and what the user should know about it.
 #[derive(Debug)]

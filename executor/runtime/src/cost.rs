@@ -29,7 +29,7 @@ impl Cost {
         }
     }
 
-    fn plus(self, other: Cost) -> Cost {
+    pub fn plus(self, other: Cost) -> Cost {
         Cost {
             work: self.work + other.work,
             bytes_read: self.bytes_read.saturating_add(other.bytes_read),

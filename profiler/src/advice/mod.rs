@@ -6,6 +6,7 @@
 mod constants;
 mod copies;
 mod deployment;
+mod placement;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -40,6 +41,7 @@ const RULES: &[fn(&Case) -> Vec<Idea>] = &[
     shapes::odd_channels,
     shapes::every_position,
     shapes::batch_padding,
+    placement::cutting_ops,
     deployment::slow_kernels,
     deployment::fewer_threads,
 ];
@@ -184,7 +186,9 @@ pub(crate) fn weigh(ideas: Vec<Idea>, bench: &mut Bench, run: &mut Run) -> Resul
             }
             Some(Err(_)) | None => estimate,
         };
-        let Some(gain) = gain.filter(|gain| gain.saves_ms >= WORTH_CHANGING * gain.of_ms) else {
+        // A cut costs more on the target than its ops do here.
+        let least = if kind == AdviceKind::Placement { 0.0 } else { WORTH_CHANGING };
+        let Some(gain) = gain.filter(|gain| gain.saves_ms >= least * gain.of_ms) else {
             continue;
         };
         run.advice.push(Advice {

@@ -38,6 +38,8 @@ pub struct BatchSettings {
     /// The user's runtime, to measure too, and the Python that has it.
     pub runtime: Option<Runtime>,
     pub python: Option<PathBuf>,
+    /// The name or the file of a target to place the ops on.
+    pub target: Option<PathBuf>,
     pub stop: Arc<AtomicBool>,
 }
 
@@ -53,6 +55,7 @@ pub fn batch(
 ) -> Result<(BatchIndex, Vec<Job>)> {
     let cases = opscope_datasets::read_suite(suite)
         .map_err(|e| Error::invalid(e).in_file(suite.display()))?;
+    settings.target.as_ref().map(crate::Target::open).transpose()?;
     let mut hashes = Hashes::default();
     let mut tasks: Vec<_> =
         cases.into_iter().map(|case| Task::new(case, settings, &mut hashes)).collect();

@@ -82,7 +82,11 @@ impl Task {
         let content = hashes.of_all(files.map(AsRef::as_ref));
         let names: Vec<_> = case.inputs.iter().map(|(name, _)| name).collect();
         let (program, isa) = (hashes.of(&settings.program), opscope_kernels::Isa::best().name());
-        let identity = format!("{arguments:?} {names:?} {content:?} {program:?} {isa}");
+        let mut identity = format!("{arguments:?} {names:?} {content:?} {program:?} {isa}");
+        if let Some(target) = settings.target.as_ref().or(case.target.as_ref()) {
+            identity += &hashes.of(target).unwrap_or_else(|| target.display().to_string());
+            arguments.push(OsString::from_iter(["--target=".as_ref(), target.as_os_str()]));
+        }
         for (name, file) in &case.inputs {
             let prefix = name.as_ref().map(|name| format!("{name}=")).unwrap_or_default();
             arguments.push(OsString::from_iter([

@@ -7,6 +7,7 @@ mod gate;
 mod groups;
 mod matching;
 mod pairing;
+mod placement;
 mod processes;
 #[cfg(test)]
 mod tests;
@@ -43,7 +44,7 @@ pub fn diff(
     progress: &mut dyn FnMut(f64),
 ) -> Result<Diff> {
     let models = match (Stored::open(old)?, Stored::open(new)?) {
-        (Some(old), Some(new)) => compare_stored(old, new, gate, settings.runtime)?,
+        (Some(old), Some(new)) => compare_stored(old, new, gate, settings)?,
         (None, None) => {
             let models = [
                 Model::open_with(old, &settings.reading)?,
@@ -139,6 +140,7 @@ fn compare(old: &Subject, new: &Subject, gate: &Gate) -> ModelDiff {
         compare_measured(&old.digests, &new.digests, &matching, gate, &mut compared);
     }
     compared.changes.extend(counts);
+    placement::gate([before, after], gate, &mut compared);
     compare_agreement([before, after], gate, &mut compared);
     excuse_for_speed(gate, &mut compared);
     rank(&mut compared.changes);
@@ -168,7 +170,10 @@ fn excuse_for_speed(gate: &Gate, compared: &mut ModelDiff) {
     let is_excused = |change: &&mut Change| {
         change.verdict == Ruling::Regression
             && !gate.has_budget(change.metric)
-            && !matches!(change.metric, Metric::Failures | Metric::Uncounted)
+            && !matches!(
+                change.metric,
+                Metric::Failures | Metric::Uncounted | Metric::Partitions | Metric::LeftOut
+            )
     };
     compared
         .changes

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use opscope_reports::{Amount, Change, Metric, ModelDiff, Runtime, Stored, Subject};
 
-use super::{Gate, compare};
-use crate::{Error, Result};
+use super::{Gate, compare, placement};
+use crate::{Error, Result, Settings};
 
-/// With `runtime`, every result that is timed must have been measured in it.
+/// Every result must have been measured in the runtime of the settings, and placed on their target.
 pub(super) fn compare_stored(
     old: Stored,
     new: Stored,
     gate: &Gate,
-    runtime: Option<Runtime>,
+    settings: &Settings,
 ) -> Result<Vec<ModelDiff>> {
     let (is_old_run, is_new_run) = (matches!(old, Stored::Run(_)), matches!(new, Stored::Run(_)));
     let new = match new {
@@ -31,7 +31,10 @@ pub(super) fn compare_stored(
         }
     };
     old.retain(|subject| !subject.is_pending());
-    if let Some(runtime) = runtime {
+    if let Some(target) = &settings.target {
+        new.iter().chain(&old).try_for_each(|subject| placement::require(subject, target))?;
+    }
+    if let Some(runtime) = settings.runtime {
         // A history may be older than the choice of a runtime.
         new.iter()
             .chain(old.iter().filter(|_| !is_history))

@@ -27,6 +27,7 @@ fn chain(ops: &str) -> Digest {
     };
     let ops: Vec<_> = ops.split_whitespace().enumerate().map(op).collect();
     Digest {
+        placed: None,
         kernels: ops.len() as u64,
         plans_agree: Some(true),
         measured: Some(Measured::default()),

@@ -23,8 +23,10 @@ use self::deployed::UsersRuntime;
 use self::findings::Evidence;
 use self::least::FusedWork;
 pub(crate) use self::ops::OpTable;
+pub(crate) use self::provenance::describe;
 use crate::advice::{self, Bench, Case};
 use crate::measure::{Measurement, PlanVariant, Variant, measure, milliseconds};
+use crate::placement::placement;
 use crate::workload::Workload;
 use crate::{Budget, ErrorKind, Model, Result, Settings, host};
 
@@ -95,6 +97,10 @@ impl Model {
     ) -> Result<(Run, FusedWork)> {
         let mut plans = own_plans(workload, settings)?;
         let setup = self.reading_time + start.elapsed();
+        if settings.target.is_some() {
+            // A target for another kind of model is refused before anything is measured.
+            placement(&workload.borrow().graph, &Costs::default, settings, None)?;
+        }
         let mut runtime = UsersRuntime::start(self, &workload.borrow(), settings)?;
         let mut run = Run::default();
         run.summary = self.summary(&workload.borrow(), settings, milliseconds(setup));
@@ -139,6 +145,10 @@ impl Model {
             runtime.record(&mut run, &table, compared, graph)?;
         }
         run.estimate()?;
+        let rows = |origin| run.op(table.ids[origin]?);
+        let placed =
+            placement(graph, &|| costs[0].clone(), settings, plans.is_some().then_some(&rows))?;
+        run.summary.placement = placed;
         let Some([written, mut fused]) = plans else { return Ok((run, FusedWork::default())) };
 
         let evidence = Evidence {

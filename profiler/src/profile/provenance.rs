@@ -5,7 +5,7 @@ use opscope_reports::{Op, SourceFrame};
 use opscope_runtime::{Graph, Origin};
 
 /// The columns that can be filled without running. `caller` is the row of the op that it is inside.
-pub(super) fn describe(graph: &Graph, origin: &Origin, caller: Option<&Op>) -> Op {
+pub(crate) fn describe(graph: &Graph, origin: &Origin, caller: Option<&Op>) -> Op {
     let types = |values: &[_]| graph.types(values).iter().map(ToString::to_string).collect();
     let mut row = Op {
         op: origin.op.to_string(),

@@ -15,31 +15,29 @@ use crate::{Model, Result, Settings};
 impl Model {
     /// Counts ops, parameters and arithmetic. What cannot be costed or run is listed, not an error.
     pub fn stats(&self, settings: &Settings) -> Result<Stats> {
-        let mut stats = Stats {
-            model: self.name.clone(),
-            format: self.format.to_string(),
-            dialect: self.dialect().1.into(),
-            entries: opscope_lower::entries(&self.module).into_iter().map(entry_point).collect(),
-            parameters: parameters::stored(&self.module),
-            warnings: self.warnings.clone(),
-            ..Stats::default()
-        };
+        let mut stats = Stats::default();
+        (stats.model, stats.format) = (self.name.clone(), self.format.to_string());
+        (stats.dialect, stats.warnings) = (self.dialect().1.into(), self.warnings.clone());
+        stats.entries = opscope_lower::entries(&self.module).into_iter().map(entry_point).collect();
+        stats.parameters = parameters::stored(&self.module);
         count(&self.module, false, &mut stats.counts);
 
         let options = settings.lowering();
         let in_model = |error| crate::Error::from(error).in_file(&self.name);
-        let is_chosen = options.entry.is_some() || !options.fetches.is_empty();
+        let is_chosen =
+            options.entry.is_some() || !options.fetches.is_empty() || settings.target.is_some();
         match self.lower_to_count(settings) {
             Ok(lowered) => {
                 stats.unstored_weights = parameters::unstored(&lowered.graph, &stats.parameters);
                 let ops = lowered.graph.origins.keys().map(|origin| lowered.copies[origin]);
                 let most = Limit::new(&self.module, &options).most;
                 match ops.fold(0, u64::saturating_add) < most as u64 {
-                    true => stats.next_command = self.next_command(&lowered, &options),
+                    true => stats.next_command = self.next_command(&lowered, settings),
                     false => stats.warnings.push(format!(
                         "It cannot be run: with calls inlined, the limit of {most} ops is passed."
                     )),
                 }
+                stats.placement = self.placement(&lowered, settings)?;
                 add_costs(&mut stats, lowered);
             }
             Err(error @ (Error::Interrupted | Error::OutOfMemory { .. })) => {
@@ -72,7 +70,8 @@ impl Model {
         }
     }
 
-    fn next_command(&self, lowered: &Lowered, options: &Options) -> Option<String> {
+    fn next_command(&self, lowered: &Lowered, settings: &Settings) -> Option<String> {
+        let options = settings.lowering();
         let mut words = vec!["opscope".to_owned(), "profile".into(), self.name.clone()];
         let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
         options.entry.iter().for_each(|entry| flag("--entry", entry.clone()));
@@ -87,6 +86,7 @@ impl Model {
         }
         options.dims.iter().for_each(|(name, size)| flag("--dim", format!("{name}={size}")));
         lowered.unbound.iter().for_each(|name| flag("--dim", format!("{name}=N")));
+        settings.target.iter().for_each(|own| flag("--target", own.path.display().to_string()));
         // The first failure asks for those.
         let failures = &lowered.failures[usize::from(!lowered.unbound.is_empty())..];
         words.extend((!failures.is_empty()).then(|| "--skip-unsupported".into()));

@@ -17,3 +17,4 @@ mod replacing;
 mod stats;
 mod stored;
 mod sweep;
+mod targets;

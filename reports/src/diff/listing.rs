@@ -21,6 +21,8 @@ impl Metric {
             Metric::PeakBytes => "peak memory as written",
             Metric::FusedPeakBytes => "peak memory fused",
             Metric::Kernels => "kernels after fusion",
+            Metric::Partitions => "partitions",
+            Metric::LeftOut => "ops left out of the target",
             Metric::Failures => "failures",
         }
     }
@@ -30,9 +32,12 @@ impl Metric {
             Metric::Time | Metric::FusedTime | Metric::RuntimeTime => duration(value),
             Metric::Macs | Metric::Flops | Metric::Transcendentals => scaled(value as u64, ""),
             Metric::Bytes | Metric::PeakBytes | Metric::FusedPeakBytes => bytes(value as u64),
-            Metric::Ops | Metric::Kernels | Metric::Uncounted | Metric::Failures => {
-                integer(value as u64)
-            }
+            Metric::Ops
+            | Metric::Kernels
+            | Metric::Partitions
+            | Metric::LeftOut
+            | Metric::Uncounted
+            | Metric::Failures => integer(value as u64),
         }
     }
 }
@@ -52,7 +57,10 @@ impl Change {
             (Amount::Count(old), Amount::Count(new))
                 if old == 0
                     || share.abs() < 0.001
-                    || matches!(self.metric, Metric::Ops | Metric::Kernels) =>
+                    || matches!(
+                        self.metric,
+                        Metric::Ops | Metric::Kernels | Metric::Partitions | Metric::LeftOut
+                    ) =>
             {
                 let sign = if new > old { '+' } else { '-' };
                 format!("{sign}{}", self.metric.show(new.abs_diff(old) as f64))

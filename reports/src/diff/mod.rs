@@ -54,6 +54,9 @@ words! {
         FusedPeakBytes = "fused_peak_bytes",
         /// Pieces of work that are left after fusion.
         Kernels = "kernels",
+        /// On a target, and the ops that it does not take.
+        Partitions = "partitions",
+        LeftOut = "left_out",
         /// Ops that are skipped, or whose cost is unknown.
         Uncounted = "uncounted",
         /// Whether the model is there, can be profiled, and gives one result under both plans.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::digest::{Digest, DigestOp, Subject};
+use crate::digest::{Digest, DigestOp, Placed, Subject};
 use crate::store::parse_versioned;
 use crate::{Error, Paths, Result};
 
@@ -21,6 +21,7 @@ struct Model {
     name: String,
     kernels: u64,
     plans_agree: Option<bool>,
+    placed: Option<Placed>,
     ops: Vec<DigestOp>,
 }
 
@@ -28,13 +29,15 @@ struct Model {
 pub(crate) fn write_baseline(subjects: &[Subject]) -> Result<String> {
     let mut models = Vec::new();
     for (name, digest) in subjects.iter().filter_map(|s| Some((&s.name, s.digests.last()?))) {
-        let Digest { kernels, plans_agree, ops, .. } = digest.portable();
+        let Digest { kernels, plans_agree, placed, ops, .. } = digest.portable();
         let line = |op| serde_json::to_string(&DigestOp { obstacles: Vec::new(), ..op });
         let lines = ops.into_iter().map(line).collect::<serde_json::Result<Vec<_>>>()?;
         let (name, lines) = (serde_json::to_string(name)?, lines.join(",\n"));
         let agree = serde_json::to_string(&plans_agree)?;
+        let placed = placed.as_ref().map(serde_json::to_string).transpose()?;
+        let placed = placed.map_or(String::new(), |text| format!("\n\"placed\": {text},"));
         models.push(format!(
-            "{{\"name\": {name}, \"kernels\": {kernels}, \"plans_agree\": {agree}, \"ops\": [\n{lines}\n]}}"
+            "{{\"name\": {name}, \"kernels\": {kernels}, \"plans_agree\": {agree},{placed} \"ops\": [\n{lines}\n]}}"
         ));
     }
     Ok(format!("{{\"format_version\": {VERSION}, \"models\": [\n{}\n]}}\n", models.join(",\n")))
@@ -43,10 +46,10 @@ pub(crate) fn write_baseline(subjects: &[Subject]) -> Result<String> {
 pub(super) fn read_baseline(path: &Path) -> Result<Vec<Subject>> {
     let text = fs::read_to_string(path).map_err(Error::io(path))?;
     let baseline: Baseline = parse_versioned(&text, path, VERSION)?;
-    let subject = |Model { name, kernels, plans_agree, ops }| Subject {
+    let subject = |Model { name, kernels, plans_agree, placed, ops }| Subject {
         // Format version 1 named a job by its whole path.
         name: Paths::here().path(&name),
-        digests: vec![Digest { kernels, plans_agree, ops, measured: None }.portable()],
+        digests: vec![Digest { kernels, plans_agree, placed, ops, measured: None }.portable()],
         failure: None,
     };
     Ok(baseline.models.into_iter().map(subject).collect())

@@ -1,6 +1,7 @@
 //! What comparing needs of a run. It is small enough to keep for every commit.
 
 mod baseline;
+mod placed;
 mod stored;
 mod times;
 
@@ -14,6 +15,7 @@ use crate::run::variant::{AS_WRITTEN, CALIBRATION, FUSED, RUNTIME};
 use crate::run::{FindingKind, Host, Note, Op, Run, Runtime, Verdict};
 
 pub(crate) use baseline::write_baseline;
+pub use placed::{LeftOut, Placed};
 pub(crate) use stored::{DIGESTS, pack, unpack};
 pub use stored::{Stored, Subject};
 pub use times::Times;
@@ -24,6 +26,8 @@ pub struct Digest {
     pub kernels: u64,
     /// Whether the two plans gave the same results. Format version 1 does not say.
     pub plans_agree: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed: Option<Placed>,
     /// A baseline has none.
     pub measured: Option<Measured>,
     pub ops: Vec<DigestOp>,
@@ -187,7 +191,8 @@ impl Digest {
             }),
         };
         let disagree = summary.notes.iter().any(|note| matches!(note, Note::PlansDisagree { .. }));
-        Ok(Digest { kernels, plans_agree: Some(!disagree), measured: Some(measured), ops })
+        let placed = summary.placement.as_ref().map(Placed::of);
+        Ok(Digest { kernels, plans_agree: Some(!disagree), placed, measured: Some(measured), ops })
     }
 
     /// The counts that every host agrees on, with ops of one type and shapes together.
@@ -221,7 +226,13 @@ impl Digest {
             });
             ops[places[&(&op.op, &op.shapes)]].obstacles.extend(obstacles);
         }
-        Digest { kernels: self.kernels, plans_agree: self.plans_agree, measured: None, ops }
+        Digest {
+            kernels: self.kernels,
+            plans_agree: self.plans_agree,
+            placed: self.placed.clone(),
+            measured: None,
+            ops,
+        }
     }
 
     /// Whether the two have the same ops, with the same shapes and as often.

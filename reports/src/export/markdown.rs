@@ -17,6 +17,9 @@ pub(super) fn summary(run: &Run) -> Result<String> {
         blocks.extend(run.runtime_method_line(&layers).map(|line| escape(&line)));
     }
     blocks.extend([run.plans_table().markdown(), escape(&run.method_line())]);
+    blocks.extend(
+        run.summary.placement.iter().flat_map(|own| own.summary()).map(|line| escape(&line)),
+    );
     let advice = run
         .advice
         .iter()

@@ -2,11 +2,11 @@
 
 use maud::{Markup, PreEscaped, html};
 
-use crate::Result;
 use crate::page::{Page, Section, data, tile};
 use crate::report::Report;
 use crate::run::Op;
 use crate::text::{bytes, counted, duration, printable, scaled};
+use crate::{Placement, Result};
 
 impl Report<'_> {
     pub fn page(&self) -> Result<String> {
@@ -16,6 +16,11 @@ impl Report<'_> {
                 "runtime",
                 run.summary.runtime.as_ref().map_or("", |runtime| runtime.name.product()),
                 self.runtime_section()?,
+            ),
+            (
+                "placement",
+                "Placement",
+                run.summary.placement.as_ref().map(Placement::html).transpose()?,
             ),
             ("time", "Time", Some(self.time_section()?)),
             ("flame", "Flame graph", self.flame_section()?),

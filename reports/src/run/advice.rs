@@ -20,6 +20,7 @@ words! {
         InputSize = "input_size",
         Threads = "threads",
         Precision = "precision",
+        Placement = "placement",
     }
 }
 
@@ -76,7 +77,8 @@ impl Advice {
             Basis::Measured | Basis::Runtime => "measured in",
         };
         let (share, all) = (percent(ratio(self.saves_ms, self.of_ms)), duration(self.of_ms));
-        format!("Saves {saving}, {share} of {all}, {how} {}. {}", self.whose, self.price)
+        let verb = if self.kind == AdviceKind::Placement { "Takes off the host" } else { "Saves" };
+        format!("{verb} {saving}, {share} of {all}, {how} {}. {}", self.whose, self.price)
             .trim_end()
             .into()
     }

@@ -42,6 +42,9 @@ impl Run {
             object["runtime"]["by_type"] = self.runtime_by_type()?;
             object["runtime"]["layers"] = serde_json::to_value(self.layers(GroupBy::Op)?)?;
         }
+        if let Some(placement) = &self.summary.placement {
+            object["placement"] = placement.json();
+        }
         object["advice"] = serde_json::to_value(&self.advice)?;
         object["gain"] = serde_json::to_value(self.gain())?;
         object["fusions"] = fusions.collect::<Result<_>>()?;

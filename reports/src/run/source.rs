@@ -61,7 +61,7 @@ impl SourceFrame {
     }
 
     /// Such as `model.py:41 in forward`, without the folders.
-    pub(crate) fn short(&self) -> String {
+    pub fn short(&self) -> String {
         self.with_folders(0)
     }
 

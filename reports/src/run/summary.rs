@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Placement;
 use crate::frame::words;
 use crate::run::{NextStep, Note, RuntimeSummary};
 
@@ -38,6 +39,9 @@ pub struct Summary {
     pub packed_bytes: Option<u64>,
     /// The user's runtime, if it was measured.
     pub runtime: Option<RuntimeSummary>,
+    /// On the target that was asked for, or else as the file states.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
     #[serde(default)]
     pub estimator: Estimator,
     pub ceilings: Option<Ceilings>,

@@ -27,6 +27,11 @@ impl Run {
             screen.gap();
         }
 
+        if let Some(placement) = &self.summary.placement {
+            placement.describe(&mut screen, view.top.unwrap_or(LAYERS));
+            screen.gap();
+        }
+
         let top = view.top.unwrap_or(FINDINGS);
         screen.paragraph(BOLD, "What to change");
         self.without_advice().iter().for_each(|sentence| screen.paragraph(PLAIN, sentence));

@@ -28,8 +28,13 @@ impl Stats {
         Ok(to_parquet(Stats::frame(models)?)?)
     }
 
-    /// The histogram, with a panel for each model.
+    /// The histogram, with a panel for each model; or the partitions of one model on a target.
     pub fn png(models: &[Stats], view: &View) -> Result<Vec<u8>> {
+        if let [Stats { placement: Some(placement), model, .. }] = models
+            && !placement.is_stated()
+        {
+            return Chart { footer: model.clone(), ..placement.chart() }.png();
+        }
         let all = Stats::side_by_side(models, view.structural);
         let rows = &all[..view.top.unwrap_or(BARS).min(Bars::MOST_ROWS).min(all.len())];
         let panel = |(index, name): (usize, &str)| Panel {

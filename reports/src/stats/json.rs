@@ -51,6 +51,9 @@ impl Stats {
             "warnings": self.warnings,
             "next_command": self.next_command,
         });
+        if let Some(placement) = &self.placement {
+            object["placement"] = placement.json();
+        }
         if let Some(found) = &self.clusters {
             let cluster = |ops: &BTreeMap<String, u64>| json!({ "size": ops.values().sum::<u64>(), "ops": ops });
             object["clusters"] = found.clusters.iter().map(cluster).collect();

@@ -9,10 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::Port;
 use crate::frame::row;
+use crate::{Placement, Port};
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Stats {
     /// As the user gave it.
     pub model: String,
@@ -36,6 +37,8 @@ pub struct Stats {
     /// A shell command, already quoted.
     pub next_command: Option<String>,
     pub clusters: Option<Clusters>,
+    /// On the target that was asked for, or else as the file states.
+    pub placement: Option<Placement>,
 }
 
 row! {
@@ -97,6 +100,7 @@ pub struct Obstacle {
 
 /// The regions of a graph that a compiler could take whole.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Clusters {
     /// Op type to count, for each cluster, largest first.
     pub clusters: Vec<BTreeMap<String, u64>>,

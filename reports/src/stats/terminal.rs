@@ -156,6 +156,9 @@ impl Stats {
         if view.by_function {
             self.functions(screen, view);
         }
+        if let Some(placement) = &self.placement {
+            placement.describe(screen, view.top.unwrap_or(SHORT_LIST));
+        }
         if let Some(clusters) = &self.clusters {
             clusters.describe(screen, view.top);
         }

@@ -1,7 +1,7 @@
 //! TFLite flatbuffers.
 
 mod buffers;
-mod builtins;
+pub(crate) mod builtins;
 pub(crate) mod c_array;
 mod debug_metadata;
 mod flexbuffer;

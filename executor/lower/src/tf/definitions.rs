@@ -21,8 +21,6 @@ const RESULT_SEGMENTS: &str = "resultSegmentSizes";
 pub struct Definition {
     name: &'static str,
     is_stateful: bool,
-    /// XLA has a kernel for it.
-    pub is_compilable: bool,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
 }
@@ -151,6 +149,10 @@ impl Definition {
         ALL.get(name)
     }
 
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        REGISTRY.lines().filter_map(|line| line.split(' ').next())
+    }
+
     fn parse(line: &'static str) -> Option<Definition> {
         let [name, flags, inputs, outputs] = line.split(' ').collect::<Vec<_>>().try_into().ok()?;
         let ports = |words: &'static str| {
@@ -159,7 +161,6 @@ impl Definition {
         Some(Definition {
             name,
             is_stateful: flags.contains('s'),
-            is_compilable: flags.contains('x'),
             inputs: ports(inputs),
             outputs: ports(outputs),
         })

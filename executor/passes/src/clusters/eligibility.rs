@@ -1,20 +1,23 @@
 //! Which ops a compiler can take.
 
 use opscope_ir::{DType, Name, Type};
-use opscope_lower::{Definition, Effect};
+use opscope_lower::Effect;
 use rustc_hash::FxHashSet;
 
+use crate::Target;
 use crate::program::{Node, Program};
 
 pub(super) struct Eligibility<'p> {
     program: &'p Program,
+    xla: Target,
     /// The functions of which every op can be compiled.
     compilable: FxHashSet<&'p Name>,
 }
 
 impl<'p> Eligibility<'p> {
     pub fn of(program: &'p Program) -> Eligibility<'p> {
-        let mut eligibility = Eligibility { program, compilable: FxHashSet::default() };
+        let xla = Target::built_in("xla").expect("it is built in");
+        let mut eligibility = Eligibility { program, xla, compilable: FxHashSet::default() };
         for (name, function) in &program.functions {
             if function.nodes.iter().all(|node| eligibility.refusal(node).is_none()) {
                 eligibility.compilable.insert(name);
@@ -44,7 +47,7 @@ impl<'p> Eligibility<'p> {
             "it works on a list, which cannot enter or leave a cluster"
         } else if gives_handle && !node.is_control_flow() {
             "it gives the handle of a variable or a table"
-        } else if !Definition::of(&node.op).is_some_and(|op| op.is_compilable) {
+        } else if !self.xla.mentions(&node.op) {
             "XLA has no kernel for it"
         } else if starts_with(&["Assert", "CheckNumerics"]) {
             "compiling it would drop its check"

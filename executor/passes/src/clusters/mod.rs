@@ -1,7 +1,6 @@
 //! The largest regions of a TensorFlow graph that a compiler such as XLA could take whole.
 
 mod condition;
-mod contraction;
 mod eligibility;
 
 use std::cmp::Reverse;
@@ -13,9 +12,9 @@ use opscope_lower::{Effect, Options};
 use opscope_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::contraction::{Access, Contraction};
 use self::eligibility::Eligibility;
 use crate::order::predecessors;
+use crate::partition::{Access, Joining, partition};
 use crate::program::{Function, Node, Program};
 
 /// A smaller region is not worth a compilation.
@@ -120,12 +119,9 @@ impl<'p> Tally<'p> {
             .zip(&refusals)
             .map(|(class, refusal)| refusal.is_none().then_some(class));
         let accesses = nodes.iter().map(|node| access(program, node));
-        let mut regions = Contraction::new(&edges, classes.zip(accesses));
-        regions.contract(|node| nodes[node].is("NoOp"));
-
-        let mut members = BTreeMap::<usize, Vec<usize>>::new();
-        (0..nodes.len())
-            .for_each(|node| members.entry(regions.region(node)).or_default().push(node));
+        let only_waits = |node: usize| nodes[node].is("NoOp");
+        let mut regions = partition(&edges, classes.zip(accesses), Joining::Connected, only_waits);
+        let members = regions.members();
         let weight = |&node: &usize| match &*nodes[node].op {
             "Const" | "Identity" | "NoOp" => 0,
             _ if nodes[node].is_control_flow() => FEWEST_OPS,
@@ -134,7 +130,7 @@ impl<'p> Tally<'p> {
         let is_cluster = |all: &[usize]| {
             refusals[all[0]].is_none() && all.iter().map(weight).sum::<usize>() >= FEWEST_OPS
         };
-        for all in members.values() {
+        for all in &members {
             // Each op is listed once, by the first edge into it that could not be contracted.
             let mut apart =
                 |node: usize| edges[node].iter().find_map(|&needed| regions.obstacle(needed, node));

@@ -54,6 +54,8 @@ pub struct Arguments {
     #[command(flatten)]
     deployment: Deployment,
     #[command(flatten)]
+    placing: flags::Placing,
+    #[command(flatten)]
     length: Length,
 }
 
@@ -106,6 +108,7 @@ impl Arguments {
         settings.max_memory = self.max_memory.map(|size| size.as_u64());
         settings.runtime = self.deployment.runtime;
         settings.python.clone_from(&self.deployment.python);
+        settings.target.clone_from(&self.placing.target);
         settings.stop = stop::watch(None);
         Ok(settings)
     }

@@ -48,6 +48,8 @@ pub struct Arguments {
     #[arg(long, value_name = "PATH", requires = "runtime")]
     new_python: Option<PathBuf>,
     #[command(flatten)]
+    placing: flags::Placing,
+    #[command(flatten)]
     length: Length,
 }
 
@@ -68,6 +70,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         arguments.output.iter().map(|path| format_of(path)).collect::<Result<Vec<_>>>()?;
     let (mut settings, budget) = (arguments.execution.settings(), arguments.length.budget());
     arguments.deployment.add_to(&mut settings)?;
+    settings.target = arguments.placing.open()?;
     settings.new_python = arguments.new_python;
     let sides = [&*arguments.old, &*arguments.new];
     let read = || sides.into_iter().chain(settings.inputs.iter().map(AsRef::as_ref));

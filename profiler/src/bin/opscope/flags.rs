@@ -30,7 +30,7 @@ pub(crate) use one_of;
 
 #[derive(Args)]
 #[command(next_help_heading = "What to run")]
-pub struct Target {
+pub struct Selection {
     /// Which module of a file that holds several, from 1 [default: the last whole one]
     #[arg(long, value_name = "N")]
     module: Option<NonZeroUsize>,
@@ -48,7 +48,7 @@ pub struct Target {
     dim: Vec<(String, usize)>,
 }
 
-impl Target {
+impl Selection {
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.reading.module = self.module.map(usize::from);
@@ -68,7 +68,7 @@ impl Target {
 #[derive(Args)]
 pub struct Execution {
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
     /// Input values: .npz, safetensors, TFRecord, NAME=FILE.npy or NAME=0.6,0.7 (repeatable). The rest are synthetic
     #[arg(long, value_name = "FILE")]
     inputs: Vec<PathBuf>,
@@ -113,7 +113,7 @@ impl Limits {
 impl Execution {
     /// Also starts to watch the limits.
     pub fn settings(self) -> Settings {
-        let mut settings = self.target.settings();
+        let mut settings = self.selection.settings();
         settings.inputs = self.inputs;
         settings.freeze = self.freeze;
         settings.freeze_except = self.freeze_except;
@@ -145,6 +145,20 @@ impl Deployment {
         }
         (settings.runtime, settings.python) = (self.runtime, self.python);
         Ok(())
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Your target")]
+pub struct Placing {
+    /// Place each op on a target or on the host: tflite, xnnpack, xla, edgetpu, litert-gpu, or a file of your own
+    #[arg(long, value_name = "NAME|FILE.toml")]
+    pub target: Option<PathBuf>,
+}
+
+impl Placing {
+    pub fn open(&self) -> opscope::Result<Option<opscope::Target>> {
+        self.target.as_ref().map(opscope::Target::open).transpose()
     }
 }
 

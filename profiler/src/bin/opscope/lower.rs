@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use opscope::{Model, Result, Run};
 
 use crate::destination::{self, Kind, LOWERED_MARK};
-use crate::flags::{self, Limits, Target};
+use crate::flags::{self, Limits, Selection};
 use crate::output;
 
 /// Write a TensorFlow model as a TFRT program, or with fused ops
@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
     #[command(flatten)]
     limits: Limits,
 }
@@ -58,7 +58,7 @@ pub fn main(arguments: Arguments) -> Result<()> {
         .map(|path| destination::check(path, Kind::Lowered, read))
         .transpose()?;
     let run = arguments.costs.as_deref().map(Run::open).transpose()?;
-    let mut settings = arguments.target.settings();
+    let mut settings = arguments.selection.settings();
     settings.allow_synthetic = arguments.allow_synthetic;
     arguments.limits.add_to(&mut settings);
     let model = Model::open_with(&arguments.model, &settings.reading)?;

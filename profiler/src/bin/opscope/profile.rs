@@ -39,6 +39,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with = "runtime")]
     trace: Option<PathBuf>,
     #[command(flatten)]
+    placing: flags::Placing,
+    #[command(flatten)]
     length: Length,
     #[command(flatten)]
     presentation: Presentation,
@@ -48,6 +50,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let mut settings = arguments.execution.settings();
     (settings.baseline, settings.trace) = (arguments.baseline, arguments.trace);
     arguments.deployment.add_to(&mut settings)?;
+    settings.target = arguments.placing.open()?;
     let folder = arguments.out.unwrap_or_else(|| new_folder(&arguments.model));
     if let Some((name, values)) = &arguments.sweep {
         let (model, budget) =

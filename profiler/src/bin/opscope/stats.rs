@@ -6,13 +6,14 @@ use opscope::{Model, Result, Stats};
 use opscope_reports::View;
 
 use crate::destination::{self, Kind};
-use crate::flags::{self, Limits, Target};
+use crate::flags::{self, Limits, Selection};
 use crate::output;
 
 /// Count ops, parameters and arithmetic, without running anything
 #[derive(Args)]
 #[command(after_help = "Examples:
   opscope stats model.tflite
+  opscope stats saved_model/ --target tflite
   opscope stats before.mlir after.mlir --output ops.png")]
 pub struct Arguments {
     #[arg(required = true, value_name = "MODEL", help = flags::MODEL_HELP)]
@@ -42,7 +43,9 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
+    #[command(flatten)]
+    placing: flags::Placing,
     #[command(flatten)]
     limits: Limits,
 }
@@ -73,8 +76,9 @@ pub fn main(arguments: Arguments) -> Result<()> {
     {
         return Err(output::invalid("this format is not text; add --output FILE"));
     }
-    let mut settings = arguments.target.settings();
+    let mut settings = arguments.selection.settings();
     arguments.limits.add_to(&mut settings);
+    settings.target = arguments.placing.open()?;
     settings.reading.split_input_file = arguments.split_input_file;
     settings.reading.skip_checksums = true;
     let read = arguments.models.iter().map(AsRef::as_ref);
@@ -86,7 +90,9 @@ pub fn main(arguments: Arguments) -> Result<()> {
     let count = |path| {
         let model = Model::open_with(path, &settings.reading)?;
         let clusters = arguments.clusters.then(|| model.clusters(&settings)).transpose()?;
-        Ok(Stats { clusters, ..model.stats(&settings)? })
+        let mut stats = model.stats(&settings)?;
+        stats.clusters = clusters;
+        Ok(stats)
     };
     let all = arguments.models.iter().map(count).collect::<Result<Vec<_>>>()?;
 

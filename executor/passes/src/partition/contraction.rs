@@ -1,6 +1,6 @@
-//! Joins nodes along their edges for as long as each region could run as one op.
+//! Joins nodes for as long as each region could run as one op.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
@@ -12,7 +12,7 @@ const CYCLE: &str = "it also needs an op outside the cluster before it, which ne
 
 /// What a node does to variables.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
+pub(crate) enum Access {
     None,
     Read,
     Write,
@@ -21,7 +21,7 @@ pub(super) enum Access {
 
 #[derive(Default)]
 struct Region {
-    /// The number of its condition; `None` for an op that cannot be compiled.
+    /// Only nodes of one class are joined, and those without one stay alone.
     class: Option<usize>,
     /// Greater than that of each region that it needs.
     rank: usize,
@@ -33,7 +33,7 @@ struct Region {
     read_after: FixedBitSet,
 }
 
-pub(super) struct Contraction<'e> {
+pub(crate) struct Contraction<'e> {
     edges: &'e [Vec<usize>],
     /// Leads to the node that stands for a region.
     parents: Vec<usize>,
@@ -42,7 +42,7 @@ pub(super) struct Contraction<'e> {
 
 impl<'e> Contraction<'e> {
     /// `edges` lead from each node to the earlier ones that it needs.
-    pub fn new(
+    pub(super) fn new(
         edges: &'e [Vec<usize>],
         nodes: impl Iterator<Item = (Option<usize>, Access)>,
     ) -> Contraction<'e> {
@@ -73,7 +73,7 @@ impl<'e> Contraction<'e> {
         Contraction { edges, parents: (0..regions.len()).collect(), regions }
     }
 
-    pub fn region(&mut self, mut node: usize) -> usize {
+    fn region(&mut self, mut node: usize) -> usize {
         while self.parents[node] != node {
             self.parents[node] = self.parents[self.parents[node]];
             node = self.parents[node];
@@ -81,8 +81,27 @@ impl<'e> Contraction<'e> {
         node
     }
 
+    /// The members of each region, after the regions that it needs.
+    pub fn members(&mut self) -> Vec<Vec<usize>> {
+        let mut members = BTreeMap::<usize, Vec<usize>>::new();
+        for node in 0..self.parents.len() {
+            let region = self.region(node);
+            members.entry(self.regions[region].rank).or_default().push(node);
+        }
+        members.into_values().collect()
+    }
+
+    /// Joins each node with the one before it, if it can. They need have no edge between them.
+    pub(super) fn contract_in_turn(&mut self, nodes: &[usize]) {
+        for pair in nodes.windows(2) {
+            let mut ends = [pair[0], pair[1]].map(|node| self.region(node));
+            ends.sort_by_key(|&region| self.regions[region].rank);
+            self.settle(ends[0], ends[1]);
+        }
+    }
+
     /// A node that only waits for others goes last, or it would join work that has nothing in common.
-    pub fn contract(&mut self, only_waits: impl Fn(usize) -> bool) {
+    pub(super) fn contract_edges(&mut self, only_waits: impl Fn(usize) -> bool) {
         let edges = self.edges.iter().enumerate();
         let (last, first) = edges
             .flat_map(|(node, needs)| needs.iter().map(move |&needed| (needed, node)))
@@ -155,11 +174,11 @@ impl<'e> Contraction<'e> {
         }
     }
 
-    /// The rank for two neighbours once joined, after reordering what lies between them as Pearce and
+    /// The rank for two regions once joined, after reordering what lies between them as Pearce and
     /// Kelly do; `None` if another path leads from the first to the second.
     fn make_room(&mut self, first: usize, second: usize) -> Option<usize> {
         let (low, high) = (self.regions[first].rank, self.regions[second].rank);
-        if self.regions[first].users.len() == 1 {
+        if self.regions[first].users.iter().all(|&user| user == second) {
             return Some(high);
         }
         let earlier = self.between(second, first, |region| &region.needs)?;

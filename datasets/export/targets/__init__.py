@@ -1,0 +1,1 @@
+"""Asks the TFLite converter, XNNPACK and XLA which ops they take."""
