@@ -237,7 +237,7 @@ def runs_as_builtins(op: str, element: str) -> bool:
     module, result = stablehlo_module(op, element)
     *sizes, kind = result.split("x")
     with tf.Graph().as_default() as graph:
-        specs = [(ELEMENTS[element], (4, 4))] * 2
+        specs: list[Any] = [(ELEMENTS[element], (4, 4))] * 2
         specs += [(tf.int32, ()), (tf.int32, (4, 1)), (tf.bool, (4, 4))]
         inputs = [v1.placeholder(*spec) for spec in specs]
         shape = [int(size) for size in sizes]

@@ -68,7 +68,7 @@ class Probe:
 
     def typed(self) -> tuple[str, list[int]]:
         """The attribute that gives the type of the data, and the operands that have that type."""
-        places = defaultdict(list)
+        places: dict[str, list[int]] = defaultdict(list)
         index = 0
         for port in op_def_registry.get(self.op).input_arg:
             count = self.attributes[port.number_attr].i if port.number_attr else 1
@@ -161,7 +161,8 @@ def convert(probes: list[Probe]) -> list[bool] | set[int]:
         model = schema.Model.GetRootAs(programs.allowing_flex(converter).convert())
     except ConverterError as error:
         return {int(number) for number in re.findall(r"error: [^\n]*?probe(\d+)", str(error))}
-    main, tainted = model.Subgraphs(0), set()
+    main = model.Subgraphs(0)
+    tainted: set[int] = set()
     for operator in map(main.Operators, range(main.OperatorsLength())):
         is_custom = model.OperatorCodes(operator.OpcodeIndex()).CustomCode()
         if is_custom or tainted & set(map(operator.Inputs, range(operator.InputsLength()))):
