@@ -31,9 +31,7 @@ impl Model {
 
     /// Like [`Model::open`], for MLIR text of several modules between `// -----` lines.
     pub fn open_split(path: impl AsRef<Path>) -> Result<Model> {
-        let mut reading = Reading::default();
-        reading.split_input_file = true;
-        Model::open_with(path, &reading)
+        Model::open_with(path, &Reading { split_input_file: true, ..Reading::default() })
     }
 
     /// Like [`Model::open`], with a say in which of a file's modules are read.

@@ -15,6 +15,7 @@ use crate::text::{integer, joined_ops};
 
 /// An op type is part of a layer's name if it has MACs, or this share of the runtime's time there.
 const NAMED_SHARE: f64 = 0.2;
+const SLIVER: f64 = 0.002;
 
 row! {
     /// One layer, or several that share a key. Without ops, it is time that was tied to none.
@@ -56,8 +57,12 @@ impl Run {
             let gain_ms = (!self.is_traced()).then_some(runtime_ms);
             layers.push(Layer { key: kernel, runtime_ms, gain_ms, ..Layer::default() });
         }
+        // Slivers come last, or they would hide the large layers on which the runtime is ahead.
+        let sliver_ms = SLIVER * Layer::total(&layers).runtime_ms;
+        let is_sliver =
+            |layer: &Layer| layer.runtime_ms.max(layer.fused_ms.unwrap_or(0.0)) < sliver_ms;
         let order = |layer: &Layer| layer.gain_ms.unwrap_or(layer.runtime_ms);
-        layers.sort_by(|a, b| order(b).total_cmp(&order(a)));
+        layers.sort_by(|a, b| is_sliver(a).cmp(&is_sliver(b)).then(order(b).total_cmp(&order(a))));
         Ok(layers)
     }
 

@@ -105,9 +105,7 @@ impl Report<'_> {
                     h2.small { "Keep in mind" }
                     ul.notes {
                         @for note in run.notes() { li.caveat[!note.is_hint()] { (printable(&note.to_string())) } }
-                        @if summary.runtime.is_some() {
-                            li { "Savings are measured on opscope's kernels, not in your runtime." }
-                        } @else {
+                        @if summary.runtime.is_none() {
                             li { "Times are from opscope's own kernels. Your runtime's will differ; --runtime measures them." }
                         }
                         li { (run.method_line()) }

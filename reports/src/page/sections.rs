@@ -23,7 +23,7 @@ impl Report<'_> {
         let run = self.run;
         Ok(Some(html! {
             p.muted {
-                "A layer is the ops that opscope runs as one kernel, such as a convolution with its bias and activation. "
+                "A layer is the ops that opscope or the runtime runs as one kernel, such as a convolution with its bias and activation. "
                 @if !run.is_traced() {
                     "\"Least\" is an estimate: its arithmetic at this machine's top speed, or its bytes at the memory's, and no more than opscope took. "
                     "\"Could gain\" is the runtime's time less opscope's. "

@@ -119,7 +119,7 @@ impl fmt::Display for Note {
             ),
             Note::Unreconciled { ops_ms, run_ms } => write!(
                 f,
-                "No saving is claimed: a plan's ops add up to {}, but its run without a clock on each \
+                "No saving from fusion is claimed: a plan's ops add up to {}, but its run without a clock on each \
                  takes {}. Measure again when the machine is idle, or for longer with --seconds.",
                 duration(*ops_ms),
                 duration(*run_ms)
@@ -146,7 +146,10 @@ impl fmt::Display for Note {
             ),
             Note::PlansDisagree { output, op } => {
                 let first = op.as_ref().map(|op| format!(", first at {op}")).unwrap_or_default();
-                write!(f, "No saving is claimed: the two plans disagree on {output}{first}.")
+                write!(
+                    f,
+                    "No saving from fusion is claimed: the two plans disagree on {output}{first}."
+                )
             }
             Note::SlowPath { ops, share } => write!(
                 f,

@@ -86,7 +86,7 @@ fn nothing_is_claimed_when_the_plans_disagree_or_the_clocks_do() {
         run.summary.notes.push(doubt);
         let text = says(&run);
         assert!(!text.contains("savings add up") && !text.contains("times as fast"), "{text}");
-        assert!(text.contains("No saving is claimed"), "{text}");
+        assert!(text.contains("No saving from fusion is claimed"), "{text}");
         let sites = Digest::of(&run).unwrap().ops.into_iter().flat_map(|op| op.sites);
         assert_eq!(sites.map(|site| site.saved_ms).collect::<Vec<_>>(), [None; 4]);
     }
