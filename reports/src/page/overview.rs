@@ -98,7 +98,7 @@ impl Report<'_> {
                     } }
                     @if !summary.next_steps.is_empty() { h2.small { "What to run next" } }
                     ul.notes { @for step in &summary.next_steps {
-                        li { (printable(&step.question)) " Add " code { (printable(&step.flags)) } }
+                        li { (printable(&step.question)) @for line in step.command.lines() { br; code { (printable(line)) } } }
                     } }
                 }
                 aside {

@@ -58,11 +58,12 @@ row! {
     }
 }
 
-/// A question that a run leaves open, and the flags to add for its answer.
+/// A question that a run leaves open, and how to get its answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NextStep {
     pub question: String,
-    pub flags: String,
+    /// Flags to add to the same command, or whole commands, one to a line.
+    pub command: String,
 }
 
 impl Advice {

@@ -39,7 +39,12 @@ impl Run {
             screen.paragraph(PLAIN, &format!("{number}. {} {}", advice.text, advice.terms()));
         }
         for step in &self.summary.next_steps {
-            screen.paragraph(DIM, &format!("{} Add {}", step.question, step.flags));
+            if step.command.starts_with("--") {
+                screen.paragraph(DIM, &format!("{} Add {}", step.question, step.command));
+            } else {
+                screen.paragraph(DIM, &step.question);
+                step.command.lines().for_each(|line| screen.line(DIM, &format!("  {line}")));
+            }
         }
         screen.gap();
 

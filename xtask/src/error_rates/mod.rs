@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::Value;
 
-use self::model::TARGETS;
+use self::model::{Edit, SPLIT_OPS, TARGETS};
 use crate::binary::{Choice, Opscope};
 
 /// The planted op takes this share of the run, and gets this much more work.
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Comparisons in which an op that takes a tenth of the run has 10% more to do
     #[arg(long, value_name = "N", default_value_t = 40)]
     planted: usize,
+    /// Comparisons with an improvement, which must pass, and as many with an op that was split in three
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    edited: usize,
     /// How long each side is measured
     #[arg(long, default_value = "0.3")]
     seconds: f64,
@@ -62,11 +65,11 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let bench =
         Bench { opscope: arguments.binary.get()?, arguments: &arguments, scratch: scratch.path() };
     let sizes = bench.fit_sizes()?;
-    let (false_alarms, caught) = load::beside(arguments.load, || {
-        anyhow::Ok((bench.unchanged(sizes)?, bench.planted(sizes)?))
+    let (false_alarms, caught, misjudged) = load::beside(arguments.load, || {
+        anyhow::Ok((bench.unchanged(sizes)?, bench.planted(sizes)?, bench.edited(sizes)?))
     })?;
     let is_met = 100 * false_alarms <= arguments.unchanged && 10 * caught >= 9 * arguments.planted;
-    Ok(u8::from(!is_met).into())
+    Ok(u8::from(!is_met || 10 * misjudged > arguments.edited).into())
 }
 
 impl Bench<'_> {
@@ -140,9 +143,34 @@ impl Bench<'_> {
         Ok(caught)
     }
 
+    /// The improvements that fail, and the splits that pass or are blamed on another op.
+    fn edited(&self, sizes: [usize; 2]) -> Result<usize> {
+        let (old, count) = (self.write("old", sizes)?, self.arguments.edited);
+        let misjudged = |edit, is_right: fn(&Value) -> bool| {
+            let new = self.write_edited("new", sizes, edit)?;
+            (0..count).try_fold(0, |wrong, _| {
+                anyhow::Ok(wrong + usize::from(!is_right(&self.compare(&old, &new)?)))
+            })
+        };
+        let failed = misjudged(Edit::Improved, |diff| diff["verdict"] != "regression")?;
+        let missed = misjudged(Edit::Split, |diff| {
+            let mut rows = diff["regressions"].as_array().into_iter().flatten();
+            rows.find_map(|row| row["op"].as_str()).is_some_and(|op| SPLIT_OPS.contains(&op))
+        })?;
+        println!(
+            "improved: {failed} of {count} failed\nsplit: {} of {count} blamed on a new op",
+            count - missed
+        );
+        Ok(failed + missed)
+    }
+
     fn write(&self, name: &str, sizes: [usize; 2]) -> Result<PathBuf> {
+        self.write_edited(name, sizes, Edit::None)
+    }
+
+    fn write_edited(&self, name: &str, sizes: [usize; 2], edit: Edit) -> Result<PathBuf> {
         let path = self.scratch.join(name).with_extension("mlir");
-        fs::write(&path, model::text(sizes))?;
+        fs::write(&path, model::text(sizes, edit))?;
         Ok(path)
     }
 
