@@ -149,7 +149,7 @@ impl Model {
             notes.extend(finiteness(&workload.graph, &results));
             let ops = skipped_ops(&workload.graph);
             let partial = runtime.is_none() && !ops.is_empty();
-            notes.extend(partial.then(|| Note::Skipped { ops }));
+            notes.extend(partial.then_some(Note::Skipped { ops }));
             let (runs, times) = (times.len(), Sorted::of(times));
             Ok(Latency {
                 median_ms: times.median(),

@@ -11,7 +11,7 @@ mod partition;
 mod placement;
 mod program;
 mod read;
-mod target;
+mod targets;
 mod tf;
 mod tfrt;
 mod tidy;

@@ -134,8 +134,8 @@ fn xnnpack_kernels_follow_the_order_of_their_partitions() {
 #[test]
 fn a_litert_loop_loses_the_time_of_its_body() {
     let events = std::fs::read(fixture("litert/recorded/events.json")).unwrap();
-    let runs: Vec<Vec<(String, bool, usize, usize, f64)>> =
-        serde_json::from_slice(&events).unwrap();
+    type Event = (String, bool, usize, usize, f64);
+    let runs: Vec<Vec<Event>> = serde_json::from_slice(&events).unwrap();
     let of_main: f64 = runs[0].iter().filter(|event| event.2 == 0).map(|event| event.4 / 1e3).sum();
     let steps = Case::new("litert/model.tflite").recorded(Runtime::LiteRt, "litert");
     assert!((sum(&steps, 0) - of_main).abs() < 1e-9);

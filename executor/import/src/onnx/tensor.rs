@@ -45,8 +45,8 @@ impl Tensors {
         } else if dtype.bits() == 6 && !tensor.int32s.is_empty() {
             return Ok(Tensor::new(ty, TensorData::Dense(listed(&tensor, 1)))?);
         } else {
-            let stored = [&tensor.raw, &tensor.floats, &tensor.doubles].into_iter().flatten();
-            let stored = stored.cloned().find(|bytes| !bytes.is_empty());
+            let mut stored = [&tensor.raw, &tensor.floats, &tensor.doubles].into_iter().flatten();
+            let stored = stored.find(|bytes| !bytes.is_empty()).cloned();
             stored.unwrap_or_else(|| listed(&tensor, dtype.size()))
         };
         same_length(&ty, size, bytes.len(), "bytes")?;

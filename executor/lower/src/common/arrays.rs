@@ -50,7 +50,7 @@ pub(crate) fn repeat(b: &mut Builder, op: &Source) -> Result<ValueId> {
 pub(crate) fn in_blocks(
     b: &mut Builder,
     op: &Source,
-    arrange: fn(&mut Builder, ValueId, &[usize], Vec<[usize; 2]>) -> Result<ValueId>,
+    arrange: impl Fn(&mut Builder, ValueId, &[usize], Vec<[usize; 2]>) -> Result<ValueId>,
 ) -> Result<ValueId> {
     let block = shape_operand(b, op, 1)?;
     let edges = pairs_operand(b, op, 2, block.len())?;

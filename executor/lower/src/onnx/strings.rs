@@ -65,7 +65,7 @@ fn spelled(number: Scalar) -> String {
         None => rounded.replace("inf", "INF"),
         Some((_, -4..8)) => rounded.parse().unwrap_or(float).to_string(),
         Some((digits, power)) => {
-            format!("{}e{:+03}", digits.trim_end_matches('0').trim_end_matches('.'), power as i32)
+            format!("{}e{power:+03}", digits.trim_end_matches('0').trim_end_matches('.'))
         }
     }
 }

@@ -18,7 +18,7 @@ use self::split::{HOST, Policy, Split};
 use self::stated::Stated;
 pub(crate) use self::value::Value;
 use crate::Target;
-use crate::target::{Subject, family};
+use crate::targets::{Subject, family};
 
 /// The graph is split again for each group of ops that is ranked, so only the largest are.
 const MOST_RANKED: usize = 64;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::flow::Flow;
 use crate::partition::{Access, Joining, partition};
-use crate::target::Keeps;
+use crate::targets::Keeps;
 
 /// The class of the ops that stay on the host. Each device has one of its own.
 pub(super) const HOST: usize = 0;

@@ -4,7 +4,7 @@ use opscope_ir::{Dimensions, Tensor, Type};
 use opscope_runtime::ops::Op;
 use opscope_runtime::{Graph, Role, ValueId};
 
-use crate::target::element_word;
+use crate::targets::element_word;
 
 #[derive(Clone, Default)]
 pub(crate) struct Value {
