@@ -1,4 +1,4 @@
-"""Writes the ONNX files that the reader's tests use.
+"""Writes the ONNX files that the tests of the reader and of the commands use.
 
 python datasets/export/onnx_reader_fixtures.py executor/import/tests/formats/fixtures/onnx
 """
@@ -21,6 +21,17 @@ graph (float[batch, 2] x, bool c, float[2] w) => (float[batch, 2] y) <float[2] w
 }
 <domain: "local", opset_import: ["": 13]>
 Scale <factor: float = 2.0> (x) => (y) { y = LeakyRelu <alpha: float = @factor> (x) }
+"""
+
+# Gives the number of tokens that the mask keeps, after a lookup that fails on an id out of range.
+TOKENS = """
+<ir_version: 10, opset_import: ["": 17]>
+graph (int64[batch, length] input_ids, int64[batch, length] attention_mask)
+    => (int64 kept, float[batch, length, 2] y) <float[3, 2] table = {1, 2, 3, 4, 5, 6}> {
+    kept = ReduceSum <keepdims = 0> (attention_mask)
+    ["/embed/Gather"] rows = Gather (table, input_ids)
+    ["/head/act/Tanh"] y = Tanh (rows)
+}
 """
 
 STACK = """File "train.py", line 7, in main
@@ -64,6 +75,7 @@ def main() -> None:
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
     onnx.save(graph(), folder / "graph.onnx")
+    onnx.save(parser.parse_model(TOKENS), folder / "tokens.onnx")
     onnx.save(tensors(), folder / "tensors.onnx")
     # The floats follow three bytes, so they are not aligned.
     arrays = {"bytes": np.arange(3, dtype=np.uint8), "floats": np.array([1.5, 2.5], np.float32)}

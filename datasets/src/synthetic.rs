@@ -39,7 +39,11 @@ pub fn synthesise(
         return Ok(Tensor::from_strings(shape, strings)?);
     }
     environment.new_tensor(input.ty.clone(), |bytes| {
-        if matches!(dtype.kind(), Kind::Float | Kind::Complex) {
+        if is_mask(input, usage) {
+            bytes
+                .chunks_mut(dtype.size())
+                .for_each(|element| Scalar::from(1).write(dtype, element));
+        } else if matches!(dtype.kind(), Kind::Float | Kind::Complex) {
             let Range { start, end } = float_range(input, usage);
             fill_floats(bytes, dtype.real(), || start + (end - start) * random.random::<f32>());
         } else {
@@ -50,6 +54,15 @@ pub fn synthesise(
         }
         Ok(())
     })
+}
+
+/// A mask of ones keeps every token, and a length that is counted from it fits the cache. One of
+/// padding would hide them all.
+fn is_mask(input: &Input, usage: Usage) -> bool {
+    let mut names = input.aliases.iter().chain([&input.name]).map(|name| name.to_lowercase());
+    matches!(input.role, Role::Argument | Role::Frozen)
+        && !matches!(usage, Usage::Weight { .. } | Usage::Index { .. })
+        && names.any(|name| name.ends_with("mask") && !name.contains("pad"))
 }
 
 /// What a parser accepts, with what the parsers after it accept inside, such as an example that

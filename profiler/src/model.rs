@@ -39,7 +39,9 @@ impl Model {
         let path = path.as_ref();
         let (name, start) = (path.display().to_string(), Instant::now());
         let read = match name.strip_prefix("zoo:") {
-            Some(wanted) => opscope_import::read(built_in(wanted)?.into(), options),
+            // That a built-in model lacks its weights is no cause for a warning.
+            Some(wanted) => opscope_import::read(built_in(wanted)?.into(), options)
+                .map(|model| opscope_import::Model { warnings: Vec::new(), ..model }),
             None => opscope_import::load(path, options),
         };
         let opscope_import::Model { format, module, warnings } =

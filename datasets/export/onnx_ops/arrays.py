@@ -1,5 +1,7 @@
 """Ops that make, move, index and search tensors."""
 
+from typing import Any
+
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
@@ -7,7 +9,12 @@ from .cases import Cases, Stored, ints, number
 
 
 def generators(c: Cases) -> None:
-    for value in [{"value_float": 1.5}, {"value_ints": [1, 2]}, {"value_strings": ["a", "b"]}]:
+    values: list[dict[str, Any]] = [
+        {"value_float": 1.5},
+        {"value_ints": [1, 2]},
+        {"value_strings": ["a", "b"]},
+    ]
+    for value in values:
         c.op("Constant", **value)
     c.op("ConstantOfShape", ints(2, 0))
     c.op("ConstantOfShape", np.array([2, 3]), value=numpy_helper.from_array(np.array([7])))

@@ -1,5 +1,7 @@
 """Attention in its standard and fused forms, and rotary embeddings."""
 
+from typing import Any
+
 import numpy as np
 
 from .cases import Cases, Stored
@@ -78,7 +80,12 @@ def grouped(c: Cases) -> None:
 
     prompt = c.floats(1, 4, 32), c.floats(1, 4, 16), c.floats(1, 4, 16)
     empty = c.floats(2, 1, 1, 0, 16)
-    for settings in [{}, {"local_window_size": 2}, {"softcap": 1.0, "smooth_softmax": 1}]:
+    variants: list[dict[str, Any]] = [
+        {},
+        {"local_window_size": 2},
+        {"softcap": 1.0, "smooth_softmax": 1},
+    ]
+    for settings in variants:
         c.op(name, *prompt, *empty, lengths(3), total(4), results=3, **counts, **settings)
     step, past = (
         (c.floats(2, 1, 32), c.floats(2, 1, 16), c.floats(2, 1, 16)),

@@ -52,10 +52,10 @@ class Cases:
         self,
         name: str,
         *operands: np.ndarray | Stored | None,
-        results: int | list[str] = 1,
-        opset: int = OPSET,
-        version: int = 0,
-        reference: bool = False,
+        results: Any = 1,
+        opset: Any = OPSET,
+        version: Any = 0,
+        reference: Any = False,
         **attributes: Any,
     ) -> None:
         """One node. `results` may list names, of which the empty ones are omitted.

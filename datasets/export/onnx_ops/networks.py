@@ -1,5 +1,7 @@
 """Convolutions, pools, norms, resizes and recurrent layers."""
 
+from typing import Any
+
 import numpy as np
 
 from .cases import Cases, Stored, ints
@@ -15,13 +17,14 @@ def convolutions(c: Cases) -> None:
     operands = x, c.weights(2, 4, 3, 3), c.weights(2), c.floats(1, 2, 3, 4)
     c.op("com.microsoft.FusedConv", *operands, activation="Clip", activation_params=[-1.0, 0.5])
     small = c.floats(1, 4, 3, 2)
-    for settings in [
+    variants: list[dict[str, Any]] = [
         {"pads": [1, 0, 0, 1], "output_padding": [1, 0]},
         {"auto_pad": "SAME_UPPER"},
         {"auto_pad": "SAME_LOWER"},
         {"output_shape": [8, 6], "group": 2},
         {"dilations": [2, 2]},
-    ]:
+    ]
+    for settings in variants:
         bias = c.weights(4 if "group" in settings else 2)
         c.op("ConvTranspose", small, c.weights(4, 2, 3, 2), bias, strides=[2, 3], **settings)
     c.op("ConvTranspose", c.floats(1, 3, 4), c.weights(3, 1, 3), group=3, strides=[2], pads=[1, 1])

@@ -382,8 +382,19 @@ impl<'m> Lowerer<'m> {
     }
 
     fn note_if_fetched(&mut self, source: &Source, results: &[Value]) {
-        if !self.fetched.is_empty()
-            && let Some(name) = source.module.node_name(source.id)
+        if self.fetched.is_empty() {
+            return;
+        }
+        // A result that has a name of its own is fetched as an op with that one result.
+        for (&value, result) in source.op().results.iter().zip(results) {
+            let name = source.module.locations.name(source.module[value].location);
+            if let Some((name, 0)) = name.map(|name| endpoint(name))
+                && let Some(slot @ None) = self.fetched.get_mut(name)
+            {
+                *slot = Some(vec![result.clone()]);
+            }
+        }
+        if let Some(name) = source.module.node_name(source.id)
             && let Some(slot) = self.fetched.get_mut(name)
         {
             // A function may have an op of the same name; the outermost is the one that is meant.

@@ -28,13 +28,14 @@ pub(super) fn judge(
 ) -> Judgement {
     let whole = |makes, note| Judgement { makes, kernels: Vec::new(), note };
     let (matcher, column): (Matcher, _) = match baseline {
-        Baseline::None | Baseline::OnnxRuntime => return whole(InBaseline::No, ""),
+        Baseline::None => return whole(InBaseline::No, ""),
         Baseline::TfLite if is_converted => {
             return whole(InBaseline::No, "The converter has run, and left these ops apart.");
         }
         Baseline::TensorFlow => (tensorflow, 0),
         Baseline::Xla => (xla, 1),
         Baseline::TfLite => (converter, 2),
+        Baseline::OnnxRuntime => (onnx_runtime, 3),
     };
     if let Some(known) = simplification(rewrite.kind) {
         return whole(if known[column] { InBaseline::Yes } else { InBaseline::No }, "");
@@ -68,6 +69,12 @@ pub(super) fn judge(
         (Baseline::Xla, false) => {
             "It makes one loop of an elementwise chain, up to the next reduction."
         }
+        (Baseline::OnnxRuntime, true) => {
+            "It folds scales, biases and batch norm into a convolution or a product of two matrices, and joins a plain activation to either, and a residual to a convolution."
+        }
+        (Baseline::OnnxRuntime, false) => {
+            "It runs elementwise ops and reductions one by one, except for GELU, swish and a layer norm with its residual."
+        }
         _ => {
             "It folds scales, biases, batch norm and Relu into a product, and has single ops for softmax, GELU and hard swish."
         }
@@ -95,20 +102,21 @@ pub(super) fn seen(rewrite: &Rewrite, kernels: &[(OriginId, Option<u32>)]) -> Ju
     }
 }
 
-/// Whether TensorFlow, XLA and the TFLite converter make a simplification.
-fn simplification(kind: RewriteKind) -> Option<[bool; 3]> {
+/// Whether TensorFlow, XLA, the TFLite converter and ONNX Runtime make a simplification.
+fn simplification(kind: RewriteKind) -> Option<[bool; 4]> {
     use RewriteKind::*;
     Some(match kind {
-        ConstantFolding | CommonSubexpression | DeadCode | Identity => [true; 3],
-        TransposePair | DivisionByConstant | SingleInput => [true; 3],
-        CastPair | LoopInvariant => [false, true, false],
-        HoistedWeights => [false, false, true],
-        ConversionPair | ConvertedConstant => [true, false, false],
+        ConstantFolding | CommonSubexpression | Identity | TransposePair => [true; 4],
+        DeadCode | DivisionByConstant | SingleInput => [true, true, true, false],
+        CastPair => [false, true, false, true],
+        LoopInvariant => [false, true, false, false],
+        HoistedWeights => [false, false, true, false],
+        ConversionPair | ConvertedConstant => [true, false, false, false],
         Attention | SiblingContractions | Epilogue | FoldedPad | FoldedLayout => return None,
         Softmax | LayerNorm | RmsNorm | Reduction | ElementwiseChain => return None,
         BatchNormActivation | BatchNormGradient | OptimizerUpdate => return None,
         SeparableConvolution => return None,
-        IntegerKernel => [false; 3],
+        IntegerKernel => [false, false, false, true],
     })
 }
 
@@ -219,6 +227,36 @@ fn converter(parts: &[Part], rewrite: &Rewrite) -> usize {
         at.activate(&[Relu, Relu6]);
     } else {
         at.activate(&[Gelu, GeluTanh, HardSwish]);
+    }
+    at.taken
+}
+
+/// Its graph transformers at the default level, with the blocked layout of x86 processors.
+fn onnx_runtime(parts: &[Part], rewrite: &Rewrite) -> usize {
+    use Activation::*;
+    const CONVOLUTIONS: [Role; 2] = [Role::Convolution, Role::Depthwise];
+    let mut at = Cursor::new(parts, rewrite);
+    if matches!(parts, [Part { role: Role::Pad, .. }, next, ..] if CONVOLUTIONS.contains(&next.role))
+    {
+        at.taken = 1;
+    }
+    if at.take(&CONVOLUTIONS) {
+        while at.take(&[Role::Scale(true), Role::Bias, Role::BatchNorm]) {}
+        at.take(&[Role::Residual]);
+        at.activate(&[Relu, Relu6, LeakyRelu, Sigmoid, Tanh]);
+    } else if parts[0].rank == 2 && at.take(&[Role::Matrix]) {
+        at.take(&[Role::Bias, Role::BatchNorm]);
+        at.activate(&[Relu, LeakyRelu, Elu, Sigmoid, Tanh]);
+    } else if at.take(&[Role::Matrix, Role::BatchedMatrix]) {
+        at.take(&[Role::Scale(true)]);
+    } else if rewrite.kind == RewriteKind::LayerNorm {
+        at.take(&[Role::Bias]);
+        at.take(&[Role::Residual]);
+        return if at.take(&[Role::Reduction]) { parts.len() } else { 1 };
+    } else if at.take(&[Role::Bias]) {
+        at.activate(&[Gelu]);
+    } else {
+        at.activate(&[Gelu, Swish]);
     }
     at.taken
 }

@@ -222,7 +222,7 @@ impl Model {
             Dialect::TensorFlow | Dialect::Tfrt => Baseline::TensorFlow,
             Dialect::StableHlo => Baseline::Xla,
             Dialect::LiteRt => Baseline::TfLite,
-            Dialect::Onnx => Baseline::None,
+            Dialect::Onnx => Baseline::OnnxRuntime,
             Dialect::Builtin => Baseline::None,
         }
     }

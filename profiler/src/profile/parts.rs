@@ -44,6 +44,8 @@ pub(super) struct Part {
     pub role: Role,
     /// Whether it takes the result of the part before it, with no op in between.
     pub follows: bool,
+    /// That of its first result.
+    pub rank: usize,
 }
 
 /// The nodes of each source op that take time, in a graph as it was lowered.
@@ -83,7 +85,9 @@ impl<'a> Roles<'a> {
             let follows_product =
                 follows && parts.last().is_some_and(|part| part.role.is_product());
             if size >= largest || role.is_product() || follows_product || is_moved(origin) {
-                parts.push(Part { origin, role, follows });
+                let result = self.graph.origins[origin].results.first();
+                let rank = result.map_or(0, |&result| self.graph.ty(result).rank());
+                parts.push(Part { origin, role, follows, rank });
             }
         }
         let is_formula = matches!(

@@ -63,12 +63,13 @@ pub(crate) fn describe(graph: &Graph, origin: &Origin, caller: Option<&Op>) -> O
 /// The ops that an op stands for, if the model has it fused already.
 fn contents(op: &opscope_ir::Op) -> Vec<String> {
     let listed = op.attributes.get("fused_ops").and_then(Attribute::as_list).unwrap_or_default();
-    let activation = ["fused_activation_function", "activation_mode"]
+    let activation = ["fused_activation_function", "activation_mode", "activation"]
         .into_iter()
         .find_map(|name| op.attributes.str(name))
-        .filter(|activation| !matches!(*activation, "NONE" | "Identity"));
+        .filter(|activation| !matches!(*activation, "NONE" | "none" | "Identity"));
     let fused: Vec<_> = listed.iter().filter_map(Attribute::as_str).chain(activation).collect();
-    let head = op.short_name().trim_start_matches("_Fused").trim_end_matches("Ex");
+    let head =
+        op.short_name().trim_start_matches('_').trim_start_matches("Fused").trim_end_matches("Ex");
     let head = (!fused.is_empty() && head != "fusion").then_some(head);
     head.into_iter().chain(fused).map(String::from).collect()
 }

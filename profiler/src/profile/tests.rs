@@ -1,5 +1,5 @@
 //! What `profile` says of each finding's fate in the user's runtime. The expected answers are what
-//! TensorFlow 2.22, JAX 0.10 and the TFLite converter made of the same patterns.
+//! TensorFlow 2.22, JAX 0.10, the TFLite converter and ONNX Runtime 1.32 made of the same patterns.
 
 use crate::{Baseline, Budget, Model, Settings};
 
@@ -27,27 +27,29 @@ fn after_convolution(ops: &[(&str, &str)]) -> String {
 #[test]
 fn each_runtime_gets_the_fusions_that_it_is_known_to_make() {
     let (bias, residual, relu) = (("BiasAdd", ", %v"), ("AddV2", ", %r"), ("Relu", ""));
-    let cases: [(&[_], _); 5] = [
-        (&[bias, relu], ["yes", "partly", "yes"]),
-        (&[relu], ["no", "no", "yes"]),
-        (&[bias, residual, relu], ["yes", "partly", "partly"]),
-        (&[bias, ("Tanh", "")], ["partly", "partly", "partly"]),
-        (&[residual], ["no", "no", "no"]),
+    let cases: [(&[_], _); 6] = [
+        (&[bias, relu], ["yes", "partly", "yes", "yes"]),
+        (&[relu], ["no", "no", "yes", "yes"]),
+        (&[bias, residual, relu], ["yes", "partly", "partly", "yes"]),
+        (&[bias, ("Tanh", "")], ["partly", "partly", "partly", "yes"]),
+        (&[bias, ("Elu", "")], ["yes", "partly", "partly", "partly"]),
+        (&[residual], ["no", "no", "no", "yes"]),
     ];
     for (ops, expected) in cases {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, after_convolution(ops)).unwrap();
         let model = Model::open(&file).unwrap();
-        let judged = [Baseline::TensorFlow, Baseline::Xla, Baseline::TfLite].map(|baseline| {
-            let settings =
-                Settings { baseline: Some(baseline), threads: Some(1), ..Settings::default() };
-            let run = model.profile_to_compare(&settings, Budget::Quick, &mut |_| ()).unwrap();
-            let [finding] = &run.findings[..] else { panic!("{ops:?} is not one finding") };
-            assert_eq!(finding.pattern.len(), ops.len() + 1);
-            let (least, most) = (finding.saved_ms.min(0.0), finding.saved_ms.max(0.0));
-            assert!((least..=most).contains(&finding.baseline_ms));
-            finding.in_baseline.to_string()
-        });
+        let judged = [Baseline::TensorFlow, Baseline::Xla, Baseline::TfLite, Baseline::OnnxRuntime]
+            .map(|baseline| {
+                let settings =
+                    Settings { baseline: Some(baseline), threads: Some(1), ..Settings::default() };
+                let run = model.profile_to_compare(&settings, Budget::Quick, &mut |_| ()).unwrap();
+                let [finding] = &run.findings[..] else { panic!("{ops:?} is not one finding") };
+                assert_eq!(finding.pattern.len(), ops.len() + 1);
+                let (least, most) = (finding.saved_ms.min(0.0), finding.saved_ms.max(0.0));
+                assert!((least..=most).contains(&finding.baseline_ms));
+                finding.in_baseline.to_string()
+            });
         assert_eq!(judged, expected, "{ops:?}");
     }
 }

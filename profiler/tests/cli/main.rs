@@ -11,6 +11,7 @@ mod inputs;
 mod limits;
 mod lower;
 mod media;
+mod onnx;
 mod privacy;
 mod profile;
 mod replacing;

@@ -8,7 +8,7 @@ use super::arithmetic::sum_of;
 use super::arrange::padding;
 use super::product::numpy_matmul;
 use super::quantization::centred;
-use super::{dimensions, last_axis, mark_slow};
+use super::{dimensions, known_if_short, last_axis, mark_slow};
 use crate::algebra::{Algebra, formula};
 
 /// Stored values, and their zero points.
@@ -32,7 +32,7 @@ pub(crate) fn quantize_by_range(b: &mut Builder, x: ValueId) -> Result<[ValueId;
 
 /// The number that all zero points are, if the file says so.
 fn common_zero(b: &mut Builder, zeros: ValueId) -> Result<Option<i64>> {
-    let all = b.known(zeros)?.map(|zeros| zeros.to_i64s()).unwrap_or_default();
+    let all = known_if_short(b, zeros)?.map(|zeros| zeros.to_i64s()).unwrap_or_default();
     Ok(all.first().copied().filter(|first| all.iter().all(|zero| zero == first)))
 }
 

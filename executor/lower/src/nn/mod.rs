@@ -98,3 +98,10 @@ pub(crate) fn positions(
 pub(crate) fn mark_slow(b: &mut Builder) {
     b.origin_mut(b.origin()).is_slow = true;
 }
+
+/// A value that the file decides, unless it is too long to be looked through while lowering.
+pub(crate) fn known_if_short(b: &mut Builder, value: ValueId) -> Result<Option<Tensor>> {
+    const LONGEST: usize = 1 << 20;
+    let is_short = !b.graph().is_object(value) && b.ty(value).count() <= LONGEST;
+    if is_short { b.known(value) } else { Ok(None) }
+}

@@ -9,7 +9,7 @@ use super::node::unknown;
 use crate::algebra::formula;
 use crate::nn::arithmetic::floor_div;
 use crate::nn::gather::{Update, gather, scatter};
-use crate::nn::{last_axis, positions};
+use crate::nn::{known_if_short, last_axis, positions};
 use crate::source::{Source, size_of};
 use crate::table::Family;
 use crate::table::Rule::One;
@@ -25,6 +25,9 @@ pub(super) const OPS: Family = &[
 ];
 
 pub(super) fn wrapped(b: &mut Builder, indices: ValueId, length: usize) -> Result<ValueId> {
+    if known_if_short(b, indices)?.is_some_and(|known| known.scalars().all(|at| at.to_i64() >= 0)) {
+        return Ok(indices);
+    }
     formula(b, [indices], |[index]| index.below(0.0).select(index + length as f64, index))
 }
 

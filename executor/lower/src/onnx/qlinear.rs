@@ -14,6 +14,7 @@ use super::quantize::storage;
 use crate::algebra::formula;
 use crate::nn::activation::Activation;
 use crate::nn::integer::{Offset, integer_convolution, integer_matmul, planar, quantize_by_range};
+use crate::nn::known_if_short;
 use crate::nn::product::numpy_matmul;
 use crate::nn::quantization::{Affine, Granularity, Stored, centred};
 use crate::nn::weighted::Weighted;
@@ -114,7 +115,9 @@ fn concatenate(b: &mut Builder, op: &Source) -> Result<ValueId> {
 /// both, for bytes. Several scales are those of the features.
 fn scheme(b: &mut Builder, op: &Source, scale: usize) -> Result<Option<Quantization>> {
     let Some(zeros) = op.optional(scale + 1)? else { return Ok(None) };
-    let (Some(scales), Some(zeros)) = (b.known(op.input(scale)?)?, b.known(zeros)?) else {
+    let (Some(scales), Some(zeros)) =
+        (known_if_short(b, op.input(scale)?)?, known_if_short(b, zeros)?)
+    else {
         return Ok(None);
     };
     let (count, storage) = (scales.count(), zeros.dtype());

@@ -1,16 +1,15 @@
 //! Random numbers. They follow from `--seed`, and are not those of another runtime.
 
 use opscope_ir::{DType, TensorType};
-use opscope_runtime::ops::{Distribution, Scan};
-use opscope_runtime::{Builder, Reducer, Result, ValueId};
+use opscope_runtime::ops::Distribution;
+use opscope_runtime::{Builder, Result, ValueId};
 
 use super::Node;
 use super::node::apply_to;
 use crate::algebra::{formula, widened};
 use crate::lowerer::Lowerer;
-use crate::nn::activation::softmax;
-use crate::nn::dimensions;
-use crate::nn::order::binary_search;
+use crate::nn::known_if_short;
+use crate::nn::random::draw_classes;
 use crate::source::{Source, size_of};
 use crate::table::Rule::{General, Many, One};
 use crate::table::{Family, Rule};
@@ -69,22 +68,17 @@ fn bernoulli(b: &mut Builder, op: &Source) -> Result<ValueId> {
 }
 
 fn multinomial(b: &mut Builder, op: &Source) -> Result<ValueId> {
-    let logits = b.convert(op.input(1)?, DType::F32)?;
-    let ([batch, classes], count) = (dimensions(b, logits)?, size_of(op.int_or("sample_size", 1))?);
-    let probabilities = softmax(b, logits, 1, 1.0)?;
-    let running = Scan { reducer: Reducer::Sum, axis: 1, reverse: false, exclusive: false };
-    let bounds = b.scan(running, probabilities)?;
-    // The last bound is 1 but for rounding.
-    let bounds = b.narrow(bounds, 1, 0, classes.saturating_sub(1))?;
-    let numbers = draw(b, op, Distribution::Uniform, vec![batch, count])?;
-    let drawn = binary_search(b, [bounds, numbers], true)?;
+    let count = size_of(op.int_or("sample_size", 1))?;
+    let drawn = draw_classes(b, op.input(1)?, count, op.input(0)?)?;
     b.convert(drawn, op.dtype("dtype")?.unwrap_or(DType::I32))
 }
 
 fn dropout<'m>(lowerer: &mut Lowerer<'m>, op: &Source<'m>) -> Result<Vec<Value>> {
     let may_train = match op.inputs.get(2) {
         None | Some(Value::Token) => false,
-        Some(flag) => lowerer.b.known(flag.held()?)?.is_none_or(|flag| flag.to_i64s() != [0]),
+        Some(flag) => {
+            known_if_short(&mut lowerer.b, flag.held()?)?.is_none_or(|flag| flag.to_i64s() != [0])
+        }
     };
     match (may_train, op.wants(1)) {
         (true, _) => keyed(lowerer, op, Many(drop_some)),

@@ -56,9 +56,13 @@ impl Axis {
 /// Before version 11, pixels have their values at their corners.
 fn by_scales(b: &mut Builder, op: &Source) -> Result<ValueId> {
     let shape = b.shape(op.input(0)?);
-    let scales = if op.has(1) { op.constant(b, 1)?.to_f64s() } else { op.floats("scales")? };
-    ensure!(scales.len() == shape.len(), "{scales:?} cannot scale the shape {shape:?}");
-    let axes = scales.iter().enumerate().map(|(axis, &scale)| Axis::scaled(&shape, axis, scale));
+    let scales = if op.has(1) { op.constant(b, 1)? } else { op.tensor("scales")?.clone() };
+    ensure!(scales.shape() == [shape.len()], "{} cannot scale the shape {shape:?}", scales.ty());
+    let axes = scales
+        .to_f64s()
+        .into_iter()
+        .enumerate()
+        .map(|(axis, scale)| Axis::scaled(&shape, axis, scale));
     resize_axes(b, op, axes.collect(), "asymmetric", "floor_if_growing")
 }
 

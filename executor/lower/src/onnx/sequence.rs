@@ -12,6 +12,7 @@ use super::node::apply_to;
 use crate::algebra::formula;
 use crate::lowerer::Lowerer;
 use crate::nn::arrange::split_into;
+use crate::nn::known_if_short;
 use crate::nn::search::runs;
 use crate::objects::call::{Call, Effort, emit};
 use crate::objects::elements::Filling;
@@ -174,7 +175,7 @@ fn part_sizes(given: Option<&Tensor>, length: usize) -> Result<Vec<usize>> {
 fn split(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     let (b, axis) = (&mut lowerer.b, op.int_or("axis", 0));
     let keeps_axis = op.has(1) || op.int_or("keepdims", 1) != 0;
-    let given = op.inputs.get(1).map(|sizes| b.known(sizes.held()?)).transpose()?;
+    let given = op.inputs.get(1).map(|sizes| known_if_short(b, sizes.held()?)).transpose()?;
     if let (&Value::Tensor(x), None | Some(Some(_))) = (op.value(0)?, &given) {
         let (axis, given) = (axis_of(axis, b.rank(x))?, given.flatten());
         let (length, longest) =

@@ -17,7 +17,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Function, Node, Program, is_control};
 
+fn require_tensorflow(op: &Op) -> Result<()> {
+    if Dialect::of(op) == Dialect::TensorFlow || matches!(&*op.name, "func.call" | "arith.constant")
+    {
+        return Ok(());
+    }
+    let name = op.name.escape_debug();
+    Err(Error::unsupported(format!(
+        "this needs a TensorFlow model, and {name} is not one of its ops"
+    )))
+}
+
 pub(crate) fn read(module: &Arc<Module>, options: &Options) -> Result<Program> {
+    // A format other than MLIR holds one dialect, and its signatures may not be TensorFlow's.
+    let mut ops = module.walk().map(|id| &module[id]);
+    ops.find(|op| op.domain.is_some() && !op.synthetic).map(require_tensorflow).transpose()?;
     let mut arena = Module::default();
     arena.locations = module.locations.clone();
     let versions =
@@ -169,13 +183,7 @@ impl<'m> Reader<'m> {
         let op = &self.source()[id];
         self.ops_read += 1;
         self.limit.check(self.ops_read)?;
-        let is_shared = matches!(&*op.name, "func.call" | "arith.constant");
-        if Dialect::of(op) != Dialect::TensorFlow && !is_shared {
-            let name = op.name.escape_debug();
-            return Err(Error::unsupported(format!(
-                "this needs a TensorFlow model, and {name} is not one of its ops"
-            )));
-        }
+        require_tensorflow(op)?;
         let results = match (callee(op), op.short_name(), op.block(0)) {
             (Some(name), ..) => self.call(scope, op, name)?,
             // A graph may call a function of its library by using it as an op.
