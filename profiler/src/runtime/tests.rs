@@ -267,3 +267,16 @@ fn an_edited_op_profile_loses_no_row() {
     let error = read(text.replace("second]:2", "second]:2, checked")).unwrap_err();
     assert!(error.to_string().contains("this row of the op profile"), "{error}");
 }
+
+#[test]
+fn a_recurrent_kernel_stands_for_its_time_steps_too() {
+    let case = Case::new("rnn.tflite");
+    let graph = &case.1.graph;
+    let source = SourceOps::new(&case.0.module, graph);
+    let recurrent = source.iter().filter(|(_, op)| op.kind().contains("SEQUENCE"));
+    let kernel = |(op, _)| tie::Kernel { ops: vec![op], ..Default::default() };
+    let steps = tie::steps(recurrent.map(kernel).collect(), &source);
+    let all = graph.step_origins().filter(|&id| graph.origins[id].op.contains("SEQUENCE"));
+    assert!(steps.iter().all(|step| step.origins.len() > 1) && !steps.is_empty(), "{steps:?}");
+    assert!(steps.iter().flat_map(|step| step.origins.clone()).eq(all));
+}

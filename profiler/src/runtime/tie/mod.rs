@@ -102,6 +102,8 @@ pub fn steps(mut kernels: Vec<Kernel>, source: &SourceOps) -> Vec<TimedStep> {
                 std::iter::successors(kernel.serves, |&at| kernels[at].serves).take(LONGEST_CHAIN);
             origins.extend(served.filter_map(|at| source.heaviest(&kernels[at].ops)).next());
         }
+        let parts: Vec<_> = origins.iter().flat_map(|&op| &source[op].parts).collect();
+        origins.extend(parts);
         origins.sort();
         origins.dedup();
         let times = steps

@@ -28,6 +28,8 @@ pub struct SourceOp {
     pub is_constant: bool,
     /// Other ops are reached through it.
     pub is_caller: bool,
+    /// The further origins of an op that is lowered to a loop, as an LSTM is.
+    pub parts: Vec<OriginId>,
 }
 
 impl SourceOps {
@@ -36,7 +38,19 @@ impl SourceOps {
         let mut givers = SecondaryMap::<ValueId, Option<OriginId>>::new();
         let mut ops = IndexMap::<OriginId, SourceOp>::new();
         let mut latest = HashMap::<(*const Module, OpId), OriginId>::new();
+        let mut wholes = HashMap::new();
+        let identity = |of: &Origin| of.source.as_ref().map(|op| (Arc::as_ptr(&op.module), op.op));
         for (id, origin) in graph.step_origins().map(|id| (id, &graph.origins[id])) {
+            let work = costs[id].unwrap_or_default().work;
+            let caller = origin.caller.map(|caller| wholes.get(&caller).copied().unwrap_or(caller));
+            if let Some(whole) =
+                caller.filter(|caller| identity(&ops[caller].origin) == identity(origin))
+            {
+                wholes.insert(id, whole);
+                ops[&whole].parts.push(id);
+                ops[&whole].macs = ops[&whole].macs.saturating_add(work.macs);
+                continue;
+            }
             // The file knows what flows past an op that was not lowered, and the graph what crosses calls.
             let written = origin.source.iter().flat_map(|source| {
                 let (module, latest) = (&source.module, &latest);
@@ -48,15 +62,14 @@ impl SourceOps {
             let lowered = origin.operands.iter().filter(|_| written.contains(&None));
             let lowered = lowered.filter_map(|&value| givers[value]);
             let producers: IndexSet<_> = written.iter().flatten().copied().chain(lowered).collect();
-            latest.extend(origin.source.iter().map(|op| ((Arc::as_ptr(&op.module), op.op), id)));
+            latest.extend(identity(origin).map(|op| (op, id)));
             producers.iter().for_each(|producer| ops[producer].consumers.push(id));
             origin.results.iter().for_each(|&value| givers[value] = Some(id));
-            if let Some(caller) = origin.caller.and_then(|caller| ops.get_mut(&caller)) {
+            if let Some(caller) = caller.and_then(|caller| ops.get_mut(&caller)) {
                 caller.is_caller = true;
             }
-            let work = costs[id].unwrap_or_default().work;
             let op = SourceOp {
-                origin: origin.clone(),
+                origin: Origin { caller, ..origin.clone() },
                 producers: producers.into_iter().collect(),
                 consumers: Vec::new(),
                 result: origin.results.first().map(|&value| graph.ty(value).clone()),
@@ -65,6 +78,7 @@ impl SourceOps {
                 is_constant: !origin.results.is_empty()
                     && !origin.results.iter().any(|&value| varying.contains(value)),
                 is_caller: false,
+                parts: Vec::new(),
             };
             ops.insert(id, op);
         }
