@@ -29,7 +29,7 @@ pub use self::placement::{
     Crossing, Gain, Part, Placed, PlacedOp, Refused, place, place_as_stated,
 };
 use self::program::{Node, Program};
-pub use self::target::{Speed, Target};
+pub use self::targets::{Speed, Target};
 
 /// MLIR text, and what the user should know about it.
 #[derive(Debug)]

@@ -59,8 +59,9 @@ pub(super) fn cast(b: &mut Builder, x: ValueId, to: DType) -> ValueId {
 fn spelled(number: Scalar) -> String {
     let Scalar::Float(float) = number else { return number.to_string() };
     let rounded = format!("{float:.7e}");
-    let parts =
-        rounded.split_once('e').and_then(|(digits, power)| Some((digits, power.parse().ok()?)));
+    let parts = rounded
+        .split_once('e')
+        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)));
     match parts {
         None => rounded.replace("inf", "INF"),
         Some((_, -4..8)) => rounded.parse().unwrap_or(float).to_string(),

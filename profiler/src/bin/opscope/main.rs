@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use opscope::{ErrorKind, Result};
 
-/// A CPU profiler for TensorFlow, JAX, TFRT and LiteRT models.
+/// A CPU profiler for ONNX, TensorFlow, JAX, TFRT and LiteRT models.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES, max_term_width = 100)]
 struct Arguments {
