@@ -114,7 +114,7 @@ func.func @main(%x: f32) -> f32 {
 
 def write_text(name: str, module: ir.Module) -> None:
     text = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
-    (FOLDER / f"{name}.mlir").write_text(text)
+    (FOLDER / f"{name}.mlir").write_text(str(text))
 
 
 def write_plain(name: str, text: str, versions: list[int]) -> None:

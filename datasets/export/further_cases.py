@@ -156,7 +156,8 @@ def decoding() -> JaxModel:
             q, k = ((y[..., :4] + 1j * y[..., 4:]) * turn for y in (q, k))
             q, k = (jnp.concatenate([y.real, y.imag], -1) for y in (q, k))
             cache = jax.lax.dynamic_update_slice(cache, jnp.stack([k, v]), (0, 0, at, 0, 0))
-            seen = jax.nn.dot_product_attention(q, *cache, mask=jnp.arange(8)[None] <= at)
+            mask = jnp.arange(8)[None] <= at
+            seen = jax.nn.dot_product_attention(q, cache[0], cache[1], mask=mask)
             logits = seen.reshape(2, 16) @ params["embedding"].T
             token = jax.random.categorical(jax.random.fold_in(jax.random.key(1), at), logits)
             return tokens.at[:, at + 1].set(token), cache

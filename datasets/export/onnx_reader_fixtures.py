@@ -81,8 +81,8 @@ def main() -> None:
     arrays = {"bytes": np.arange(3, dtype=np.uint8), "floats": np.array([1.5, 2.5], np.float32)}
     model = holding([numpy_helper.from_array(array, name) for name, array in arrays.items()])
     (folder / "external.data").unlink(missing_ok=True)
-    options = {"location": "external.data", "size_threshold": 0}
-    onnx.save(model, folder / "external.onnx", save_as_external_data=True, **options)
+    path = folder / "external.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="external.data", size_threshold=0)
 
 
 if __name__ == "__main__":

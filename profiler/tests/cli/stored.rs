@@ -1,11 +1,11 @@
-//! What a release has stored opens in every later one. Never regenerate `tests/stored/v1`.
+//! What a release has stored opens in every later one. Never regenerate `tests/stored`.
 
 use serde_json::json;
 
 use crate::harness::{Sandbox, fixture};
 
-fn with_version_1() -> Sandbox {
-    let (sandbox, root) = (Sandbox::new(), fixture("stored/v1"));
+fn with_files_of(version: &str) -> Sandbox {
+    let (sandbox, root) = (Sandbox::new(), fixture(&format!("stored/{version}")));
     for entry in walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap) {
         let copy = sandbox.path(entry.path().strip_prefix(&root).unwrap());
         match entry.file_type().is_dir() {
@@ -17,8 +17,19 @@ fn with_version_1() -> Sandbox {
 }
 
 #[test]
-fn a_run_of_version_1_opens_whole() {
-    let sandbox = with_version_1();
+fn what_version_1_stored_opens_whole() {
+    the_run_opens_whole("v1");
+    the_batch_baseline_and_history_open("v1");
+}
+
+#[test]
+fn what_version_2_stored_opens_whole() {
+    the_run_opens_whole("v2");
+    the_batch_baseline_and_history_open("v2");
+}
+
+fn the_run_opens_whole(version: &str) {
+    let sandbox = with_files_of(version);
     let stored = std::fs::read(sandbox.path("profile.json")).unwrap();
     let stored: serde_json::Value = serde_json::from_slice(&stored).unwrap();
     let opened = sandbox.json("report run");
@@ -34,9 +45,8 @@ fn a_run_of_version_1_opens_whole() {
     }
 }
 
-#[test]
-fn a_batch_a_baseline_and_a_history_of_version_1_open() {
-    let sandbox = with_version_1();
+fn the_batch_baseline_and_history_open(version: &str) {
+    let sandbox = with_files_of(version);
     for old in ["baseline.json", "history", "batch"] {
         let diff = sandbox.json(&format!("diff {old} batch"));
         let changes = diff["models"][0]["changes"].as_array().unwrap();
