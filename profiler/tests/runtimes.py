@@ -97,6 +97,19 @@ class Real(Sandbox):
     def test_onnxruntime(self):
         self.check(ONNX, "onnxruntime", "--threads=2")
 
+    def test_the_command_that_tries_int8_names_no_folder(self):
+        model = Path(self.enterContext(tempfile.TemporaryDirectory())) / "product.onnx"
+        x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [64, 512]) for name in "xy")
+        weights = numpy_helper.from_array(np.ones((512, 512), np.float32), "w")
+        product = helper.make_node("MatMul", ["x", "w"], ["y"])
+        graph = helper.make_graph([product], "product", [x], [y], [weights])
+        onnx.save(
+            helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)]), model
+        )
+        steps = str(self.profile(model, "onnxruntime")["next_steps"])
+        self.assertIn("quantize_dynamic", steps)
+        self.assertNotIn(str(model), steps)
+
     def test_weights_that_an_onnx_file_leaves_out(self):
         model = self.folder / "bare.onnx"
         onnx.save(onnx.load(ONNX), model, save_as_external_data=True, location="weights")

@@ -13,11 +13,11 @@ import pandas
 import polars
 
 CASES = Path(__file__).resolve().parent / "cases"
-MODEL = CASES / "tf_resnet_keras3/model.mlir"
+MODEL = CASES / "tf_recommender/model.mlir"
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)
-    (folder / "suite.toml").write_text(f"[[model]]\nname = 'resnet'\npath = '{MODEL}'\n")
+    (folder / "suite.toml").write_text(f"[[model]]\nname = 'recommender'\npath = '{MODEL}'\n")
     for command in [
         ["profile", "zoo:recommender-tfrt", "--runs", "2", "--out", "run"],
         ["batch", "suite.toml", "--runs", "2", "--out", "batch"],

@@ -2,8 +2,8 @@
 
 use opscope_ir::Name;
 use opscope_reports::{
-    AdviceKind, Baseline, GroupBy, NextStep, Op, Run, Runtime, THREADS, duration, joined_ops,
-    percent,
+    AdviceKind, Baseline, GroupBy, NextStep, Op, Paths, Run, Runtime, THREADS, duration,
+    joined_ops, percent,
 };
 
 use super::{Case, Idea, Trial, deployed_ms};
@@ -113,11 +113,8 @@ fn quantization(run: &Run) -> Option<NextStep> {
     let code =
         "import sys; from onnxruntime.quantization import quantize_dynamic as q; q(*sys.argv[1:])";
     // A path that was shortened for privacy cannot be typed.
-    let path = if model.name.starts_with(['…', '~']) {
-        "MODEL".into()
-    } else {
-        shlex::try_quote(&model.name).ok()?
-    };
+    let path = Paths::here().path(&model.name);
+    let path = shlex::try_quote(if path.starts_with(['…', '~']) { "MODEL" } else { &path }).ok()?;
     (runtime.name == Runtime::OnnxRuntime && share >= WORTH_QUANTIZING).then(|| NextStep {
         question: format!(
             "Products with f32 weights take {} of the time. Does int8 pay? It costs some accuracy.",

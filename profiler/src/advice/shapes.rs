@@ -38,7 +38,7 @@ pub(super) fn smaller_picture(case: &Case) -> Vec<Idea> {
         .for_each(|side| *side = (*side * 3 / 4 + STRIDE / 2) / STRIDE * STRIDE);
     let spelled = |sizes: &[usize]| Vec::from_iter(sizes.iter().map(usize::to_string)).join("x");
     let (old, new) = (spelled(&input.ty.shape[sides.clone()]), spelled(&shape[sides]));
-    let text = format!("Give {} pictures of {new} in place of {old}.", input.name);
+    let text = format!("Give the input {} pictures of {new} in place of {old}.", input.name);
     let idea = Idea::new(
         AdviceKind::InputSize,
         text,

@@ -75,7 +75,7 @@ impl Run {
         let [findings, measured] = [gain.findings_ms, gain.measured_ms].map(duration);
         let mut text =
             format!("The savings add up to {findings}, and the whole run gains {measured}.");
-        if let Some(product) = self.summary.baseline.product() {
+        if let Some(product) = self.summary.baseline.product().filter(|_| gain.findings_ms > 0.0) {
             let [got, left] = [gain.in_baseline_ms, gain.left_ms].map(|ms| {
                 if ms > 0.0 { format!("about {}", duration(ms)) } else { "nothing".into() }
             });
