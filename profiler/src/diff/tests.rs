@@ -187,6 +187,24 @@ fn a_slow_op_and_a_slow_kernel_are_named() {
 }
 
 #[test]
+fn a_few_small_ops_do_not_vouch_for_a_machine_that_got_slower() {
+    let blame = |seed, calibration| {
+        let size = |op| if op < 4 { 8.0 } else { 1.0 };
+        let slowdown = |op| match op {
+            0..4 => 1.45,
+            10 => calibration,
+            _ => 1.1,
+        };
+        let new = timed(seed + 1000, 9, |op| size(op) * slowdown(op));
+        blamed(&compared(&[timed(seed, 0, size)], &[new], &[]))
+    };
+    for seed in 0..20 {
+        assert_eq!(blame(seed, 1.35), [""; 0]);
+        assert!(blame(seed, 1.0).contains(&"fused_time Conv".into()));
+    }
+}
+
+#[test]
 fn a_short_call_must_slow_down_by_more_than_its_place_in_memory_can_explain() {
     let verdicts = |scale: f64, calls, slowdown| {
         let mut sides = [1.0, slowdown]

@@ -192,11 +192,12 @@ fn yardstick(
     let all_ms: f64 = timed.iter().map(|timed| timed.typical_ms[0]).sum();
     let others = timed.iter().filter(|timed| timed.group.has_same_work() && !excluded(timed));
     let witnesses: Vec<_> = others.take(MOST_WITNESSES).collect();
-    match witnesses.iter().map(|timed| timed.typical_ms[0]).sum::<f64>() > WITNESS_SHARE * all_ms {
-        true => consensus(&witnesses),
-        false => {
-            Yardstick::Calibration(processes.evidence(|_, m: &Measured, _| vec![&m.calibration_ms]))
-        }
+    let share = witnesses.iter().map(|timed| timed.typical_ms[0]).sum::<f64>() / all_ms;
+    let calibration = processes.evidence(|_, m: &Measured, _| vec![&m.calibration_ms]);
+    match share > WITNESS_SHARE {
+        // A few small ops can miss a change of the machine that the large ones feel.
+        true => consensus(&witnesses, (1.0 - share) * calibration.effect().abs()),
+        false => Yardstick::Calibration(calibration),
     }
 }
 
@@ -302,7 +303,7 @@ fn causes(
 }
 
 /// How the typical witness fared in each stretch, and how much the witnesses disagree.
-fn consensus(witnesses: &[&Timed]) -> Yardstick {
+fn consensus(witnesses: &[&Timed], least_drift: f64) -> Yardstick {
     let usual: Vec<_> = witnesses.iter().map(|op| op.typical_ms[0].ln()).collect();
     let typical = |value: &dyn Fn(usize, &Timed) -> f64| {
         weighted_median(
@@ -321,6 +322,7 @@ fn consensus(witnesses: &[&Timed]) -> Yardstick {
     Yardstick::Ops {
         scatter: typical(&|at, _| effects[at]),
         longest_ms: typical(&|_, op| op.typical_ms[0]),
+        drift: speed.effect().abs().max(least_drift),
         speed,
     }
 }

@@ -1,4 +1,4 @@
-//! Whether one time got worse. docs/regressions.md explains the method, and gives its error rates.
+//! Whether one time got worse. docs/method.md explains the method, and gives its error rates.
 
 use opscope_reports::{Change, Measured, Ruling, Sorted};
 
@@ -25,7 +25,13 @@ const LARGEST_DOUBT: f64 = 0.25;
 
 /// What tells how fast the machine was in each stretch.
 pub(super) enum Yardstick {
-    Ops { speed: Evidence, scatter: f64, longest_ms: f64 },
+    /// `drift` is how far the machine's speed may have changed between the sides.
+    Ops {
+        speed: Evidence,
+        drift: f64,
+        scatter: f64,
+        longest_ms: f64,
+    },
     Calibration(Evidence),
 }
 
@@ -127,13 +133,13 @@ impl Trial {
         let placement = (PLACEMENT_MS / self.call_ms).min(PLACEMENT_NOISE);
         let plain = (self.evidence.clone(), self.evidence.error(PROCESS_NOISE.hypot(placement)));
         let (evidence, error, longest_ms) = match &self.yardstick {
-            Yardstick::Ops { speed, scatter, longest_ms } => {
+            Yardstick::Ops { speed, drift, scatter, longest_ms } => {
                 let relative = self.evidence.minus(speed);
                 // The median of the absolute values of a normal is 0.6745 standard deviations.
                 let error = relative
                     .error(OP_NOISE.hypot(placement))
                     .max(scatter / 0.6745)
-                    .hypot(UNEVEN_DRIFT * speed.effect());
+                    .hypot(UNEVEN_DRIFT * drift);
                 (relative, error, self.longest_ms.max(*longest_ms))
             }
             Yardstick::Calibration(_) if conditions.is_interleaved => {
