@@ -2,33 +2,20 @@
 
 use opscope_ir::{DType, TensorType, element_count};
 use opscope_runtime::ops::{Convolution, Direction, Op, Padding, QuantizedConvolution, WindowAxis};
-use opscope_runtime::{Builder, OpKind, Reducer, Result, Unary, ValueId, ensure};
+use opscope_runtime::{Builder, OpKind, Result, ValueId, ensure};
 
 use super::arithmetic::sum_of;
 use super::arrange::padding;
 use super::product::numpy_matmul;
 use super::quantization::centred;
 use super::{dimensions, known_if_short, last_axis, mark_slow};
-use crate::algebra::{Algebra, formula};
+use crate::algebra::formula;
 
 /// Stored values, and their zero points.
 pub(crate) type Offset = [ValueId; 2];
 
 /// The kernel gives its sums as `f32`, in which whole numbers are exact up to this.
 const EXACT: usize = 1 << 24;
-
-/// Quantizes a tensor to `ui8` by its own range. Gives the values, the scale and the zero point.
-pub(crate) fn quantize_by_range(b: &mut Builder, x: ValueId) -> Result<[ValueId; 3]> {
-    let axes = Vec::from_iter(0..b.rank(x));
-    let algebra = Algebra::new(b);
-    let x = algebra.term(x);
-    let least = x.reduce(Reducer::Minimum, &axes).reshape(&[]).min(0.0);
-    let range = x.reduce(Reducer::Maximum, &axes).reshape(&[]).max(0.0) - least;
-    let scale = range.above(0.0).select(range / 255.0, 1.0);
-    let zero = (-least / scale).clamp(0.0, 255.0).unary(Unary::RoundNearestEven);
-    let stored = ((x / scale).unary(Unary::RoundNearestEven) + zero).convert(DType::U8);
-    Ok([stored.value()?, scale.value()?, zero.convert(DType::U8).value()?])
-}
 
 /// The number that all zero points are, if the file says so.
 fn common_zero(b: &mut Builder, zeros: ValueId) -> Result<Option<i64>> {

@@ -2,9 +2,9 @@
 
 use opscope_ir::{Blocks, DType, Quantization, Scalar, Tensor, TensorType};
 use opscope_runtime::ops::SliceAxis;
-use opscope_runtime::{Binary, Builder, Result, Unary, ValueId, ensure};
+use opscope_runtime::{Binary, Builder, Reducer, Result, Unary, ValueId, ensure};
 
-use crate::algebra::{formula, widened};
+use crate::algebra::{Algebra, formula, widened};
 
 /// Which elements share a scale and a zero point.
 #[derive(Clone, Copy)]
@@ -180,6 +180,19 @@ impl Storage {
             self.range.map_or(whole, within).convert(self.dtype)
         })
     }
+}
+
+/// Quantizes a tensor to `ui8` by its own range. Gives the values, the scale and the zero point.
+pub(crate) fn quantize_by_range(b: &mut Builder, x: ValueId) -> Result<[ValueId; 3]> {
+    let axes = Vec::from_iter(0..b.rank(x));
+    let algebra = Algebra::new(b);
+    let x = algebra.term(x);
+    let least = x.reduce(Reducer::Minimum, &axes).reshape(&[]).min(0.0);
+    let range = x.reduce(Reducer::Maximum, &axes).reshape(&[]).max(0.0) - least;
+    let scale = range.above(0.0).select(range / 255.0, 1.0);
+    let zero = (-least / scale).clamp(0.0, 255.0).unary(Unary::RoundNearestEven);
+    let stored = ((x / scale).unary(Unary::RoundNearestEven) + zero).convert(DType::U8);
+    Ok([stored.value()?, scale.value()?, zero.convert(DType::U8).value()?])
 }
 
 /// The real numbers that a tensor of a quantized type stands for.

@@ -8,9 +8,10 @@ use super::Node;
 use super::indexing::wrapped;
 use super::node::plus;
 use crate::algebra::widened;
-use crate::nn::integer::quantize_by_range;
 use crate::nn::product::numpy_matmul;
-use crate::nn::quantization::{Affine, Granularity, Halves, Storage, saturated, unpacked};
+use crate::nn::quantization::{
+    Affine, Granularity, Halves, Storage, quantize_by_range, saturated, unpacked,
+};
 use crate::source::{Source, axis_of, size_of};
 use crate::table::Family;
 use crate::table::Rule::{Many, One};
