@@ -46,7 +46,7 @@ pub struct Settings {
     pub baseline: Option<Baseline>,
     /// The user's own runtime, to measure beside opscope's plans.
     pub runtime: Option<Runtime>,
-    /// The Python that has that runtime. By default, the active one.
+    /// The Python that has that runtime. By default, the one beside this program, or else the active one.
     pub python: Option<PathBuf>,
     /// In a comparison of two models, the Python of the new side, if that has its own.
     pub new_python: Option<PathBuf>,

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -85,9 +85,8 @@ impl Driver {
         };
         let (folder, log, errors) = unpacked()
             .map_err(|cause| Error::invalid(cause).in_file(std::env::temp_dir().display()))?;
-        let active = Path::new(if cfg!(windows) { "python" } else { "python3" });
-        let python = settings.python.as_deref().unwrap_or(active);
-        let mut command = Command::new(python);
+        let python = settings.python.clone().unwrap_or_else(default_python);
+        let mut command = Command::new(&python);
         command.arg("-B").arg(folder.path().join("guard.py")).env("TMPDIR", folder.path());
         // Or PYTHONSAFEPATH would keep the driver from finding its own modules.
         command.env_remove("PYTHONSAFEPATH");
@@ -202,6 +201,14 @@ impl Driver {
             last => format!("{} {what}. Its last words:{}", self.runtime.product(), quoted(&last)),
         }
     }
+}
+
+/// pip puts the program beside its environment's Python, which need not be on the path.
+fn default_python() -> PathBuf {
+    let name = if cfg!(windows) { "python.exe" } else { "python3" };
+    let program = std::env::current_exe().and_then(|program| program.canonicalize());
+    let beside = program.ok().map(|program| program.with_file_name(name));
+    beside.filter(|python| python.is_file()).unwrap_or_else(|| name.into())
 }
 
 impl Drop for Driver {

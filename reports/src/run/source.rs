@@ -15,6 +15,8 @@ pub struct SourceFrame {
     pub function: String,
 }
 
+/// Our Python package, which exports live models.
+const OWN_PACKAGE: &str = "opscope";
 /// Packages whose frames stand between a user's line and the op that it makes.
 const FRAMEWORKS: &[&str] = &[
     "absl",
@@ -29,6 +31,7 @@ const FRAMEWORKS: &[&str] = &[
     "jaxlib",
     "keras",
     "multiprocessing",
+    OWN_PACKAGE,
     "optax",
     "sonnet",
     "tensorflow",
@@ -42,13 +45,17 @@ const FRAMEWORK_FOLDERS: &[&str] =
     &["tensorflow/python/", "jax/_src/", "keras/src/", "flax/linen/"];
 
 impl SourceFrame {
+    fn is_in(&self, packages: &[&str]) -> bool {
+        let path = self.file.replace('\\', "/");
+        let inside = path.rsplit_once("-packages/").map_or(&*path, |(_, inside)| inside);
+        inside.split_once('/').is_some_and(|(package, _)| packages.contains(&package))
+    }
+
     fn is_framework(&self) -> bool {
         let path = self.file.replace('\\', "/");
-        let installed = path.rsplit_once("-packages/").map(|(_, inside)| inside);
-        let package = installed.unwrap_or(&path).split_once('/').map(|(package, _)| package);
-        package.is_some_and(|package| FRAMEWORKS.contains(&package))
+        self.is_in(FRAMEWORKS)
             || FRAMEWORK_FOLDERS.iter().any(|folder| path.contains(folder))
-            || (installed.is_none() && path.contains("/lib/python3"))
+            || (!path.contains("-packages/") && path.contains("/lib/python3"))
             || path.starts_with("<frozen ")
     }
 
@@ -86,6 +93,8 @@ impl Op {
             frames.reverse();
         }
         let innermost = frames.last().copied();
+        // The line that asks for the profile is no part of the model.
+        frames.drain(..frames.iter().rposition(|frame| frame.is_in(&[OWN_PACKAGE])).unwrap_or(0));
         frames.retain(|frame| !frame.is_framework());
         if frames.is_empty() { innermost.into_iter().collect() } else { frames }
     }
@@ -159,6 +168,13 @@ mod tests {
         assert_eq!(source_of(&[flax, "/usr/lib/python3.11/runpy.py:88"]), flax);
         let installed = r"C:\env\Lib\site-packages\transformers\bert.py:3";
         assert_eq!(source_of(&[r"C:\env\Lib\site-packages\torch\nn.py:1", installed]), installed);
+    }
+
+    #[test]
+    fn the_caller_of_our_exporter_is_no_source() {
+        let (keras, ours) = ("keras/src/ops/nn.py:7", "…/site-packages/opscope/_api.py:51");
+        assert_eq!(source_of(&[keras, ours, "main.py:9"]), keras);
+        assert_eq!(source_of(&[keras, "model.py:3", ours, "main.py:9"]), "model.py:3");
     }
 
     #[test]

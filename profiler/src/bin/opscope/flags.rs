@@ -131,7 +131,7 @@ pub struct Deployment {
     /// Measure the model in this runtime, as your Python has it
     #[arg(long, value_name = "NAME", value_parser = one_of!(Runtime))]
     pub runtime: Option<Runtime>,
-    /// The Python that has the runtime [default: the active one]
+    /// The Python that has the runtime [default: the one that opscope is installed in, or else the active one]
     #[arg(long, value_name = "PATH")]
     pub python: Option<PathBuf>,
 }

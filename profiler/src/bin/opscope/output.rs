@@ -103,12 +103,19 @@ pub fn named_progress() -> impl FnMut(f64, &str) {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
+    // The Python package reads these lines, and draws the progress where its user is.
+    let as_lines = std::env::var_os("OPSCOPE_PROGRESS_LINES").is_some();
     let mut shown = String::new();
     move |share, doing| {
+        let position = ((share * STEPS as f64) as u64).min(STEPS);
+        if as_lines && (position, doing) != (bar.position(), &shown) {
+            let line = format!("progress: {position} {}\n", printable(doing));
+            let _ = io::stderr().write_all(line.as_bytes());
+        }
         if shown != doing {
             doing.clone_into(&mut shown);
             bar.set_message(printable(doing));
         }
-        bar.set_position(((share * STEPS as f64) as u64).min(STEPS));
+        bar.set_position(position);
     }
 }
