@@ -33,6 +33,7 @@ mod value;
 
 pub use entry::{Entry, entries, entry_name, lower};
 pub use limits::{DEEPEST, Limit};
+pub use nn::block_weights::BlockWeights;
 pub use options::{Failure, Lowered, Options};
 pub use table::{Dialect, is_supported, supported_ops};
 pub use tf::definitions::{Definition, Effect};

@@ -8,6 +8,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod arrange;
 pub(crate) mod attention;
 pub(crate) mod audio;
+pub(crate) mod block_weights;
 pub(crate) mod blocks;
 pub(crate) mod boxes;
 pub(crate) mod canvas;

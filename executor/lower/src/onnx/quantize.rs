@@ -7,8 +7,7 @@ use opscope_runtime::{Builder, Result, ValueId, ensure};
 use super::Node;
 use super::indexing::wrapped;
 use super::node::plus;
-use crate::algebra::widened;
-use crate::nn::product::numpy_matmul;
+use crate::nn::block_weights::BlockWeights;
 use crate::nn::quantization::{
     Affine, Granularity, Halves, Storage, quantize_by_range, saturated, unpacked,
 };
@@ -66,18 +65,18 @@ fn dequantize(b: &mut Builder, op: &Source) -> Result<ValueId> {
     b.convert(real, op.dtype("output_dtype")?.unwrap_or(b.dtype(scales)))
 }
 
-/// Dequantizes blocks along an axis. Bytes hold fields of `bits` along the last, and so do the zero
-/// points if they are bytes. Without zero points, that of such fields is their middle.
-fn from_blocks(
+/// The values of blocks, and their zero points. Bytes hold fields of `bits` along the last axis, and so
+/// do the zero points if they are bytes. Without zero points, that of such fields is their middle.
+fn fields(
     b: &mut Builder,
     [stored, scales]: [ValueId; 2],
     zeros: Option<ValueId>,
-    [axis, size, bits]: [usize; 3],
-) -> Result<ValueId> {
+    bits: usize,
+) -> Result<[ValueId; 2]> {
     let is_packed = b.dtype(stored) == DType::U8;
     let stored = if is_packed { unpacked(b, stored, bits)? } else { stored };
-    let (shape, last) = (b.shape(stored), b.rank(stored) - 1);
-    ensure!(b.rank(scales) == shape.len(), "{} are no scales for {}", b.ty(scales), b.ty(stored));
+    let (rank, last) = (b.rank(stored), b.rank(stored) - 1);
+    ensure!(b.rank(scales) == rank, "{} are no scales for {}", b.ty(scales), b.ty(stored));
     let zeros = match zeros {
         Some(zeros) if b.dtype(zeros) == DType::U8 => {
             let fields = unpacked(b, zeros, bits)?;
@@ -86,23 +85,35 @@ fn from_blocks(
         Some(zeros) => zeros,
         None => b.scalar(DType::F32, if is_packed { 1 << (bits - 1) } else { 0 }),
     };
-    let block = blocks_along(axis, size, shape.len());
-    Affine::new(b, [scales, zeros], &shape, Granularity::Blocks(&block))?.dequantize(b, stored)
+    Ok([if is_packed && bits <= 4 { b.bitcast(stored, DType::U4)? } else { stored }, zeros])
 }
 
-/// The weights are dequantized and packed at set-up. The input stays in floats at every accuracy level.
+/// Dequantizes blocks along an axis.
+fn from_blocks(
+    b: &mut Builder,
+    [stored, scales]: [ValueId; 2],
+    zeros: Option<ValueId>,
+    [axis, size, bits]: [usize; 3],
+) -> Result<ValueId> {
+    let [values, zeros] = fields(b, [stored, scales], zeros, bits)?;
+    let (shape, block) = (b.shape(values), blocks_along(axis, size, b.rank(values)));
+    Affine::new(b, [scales, zeros], &shape, Granularity::Blocks(&block))?.dequantize(b, values)
+}
+
+/// The input stays in floats at every accuracy level but that of int8.
 fn multiply_by_blocks(b: &mut Builder, op: &Source) -> Result<ValueId> {
+    const INT8: i64 = 4;
     op.refuse(&[(4, "g_idx")], &["weight_prepacked"])?;
-    b.origin_mut(b.origin()).unpacks_weights = true;
     let ([x, stored, scales], features) = (op.leading()?, op.size("N")?);
     let mut rows = |all| b.reshape(all, &[features, b.ty(all).count() / features.max(1)]);
-    let (operands, zeros) =
-        ([rows(stored)?, rows(scales)?], op.optional(3)?.map(rows).transpose()?);
-    let layout = [1, op.size("block_size")?, size_of(op.int_or("bits", 4))?];
-    let weights = from_blocks(b, operands, zeros, layout)?;
-    let weights = b.narrow(weights, 1, 0, op.size("K")?)?;
-    let factors = [b.convert(x, widened(b.dtype(x)))?, b.permute(weights, &[1, 0])?];
-    let product = numpy_matmul(b, factors)?;
+    let (stored, scales, zeros) =
+        (rows(stored)?, rows(scales)?, op.optional(3)?.map(rows).transpose()?);
+    let [values, zeros] = fields(b, [stored, scales], zeros, size_of(op.int_or("bits", 4))?)?;
+    let depth = op.size("K")?;
+    ensure!(b.shape(x).last() == Some(&depth), "{} has no rows of K = {depth}", b.ty(x));
+    let weights =
+        BlockWeights { values, scales, zeros: Some(zeros), block: op.size("block_size")? };
+    let product = weights.multiply(b, x, op.int_or("accuracy_level", 0) == INT8)?;
     let sum = plus(b, product, op.optional(5)?)?;
     b.convert(sum, b.dtype(x))
 }

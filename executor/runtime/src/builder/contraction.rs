@@ -1,7 +1,7 @@
 //! Products, convolutions and pools. Floats narrower than `f32` are computed in `f32`.
 
 use super::{Builder, broadcast_shape};
-use crate::ops::{Contraction, Convolution, Epilogue, Op, Pool, PoolGradient};
+use crate::ops::{Contraction, Convolution, Op, Pool, PoolGradient};
 use crate::{OpKind, Result, ValueId, ensure};
 
 /// The part that one operand's axes play in a general product.
@@ -32,8 +32,7 @@ impl Builder {
             [right.batch, right.depth, &right.free(self.rank(right.operand))].concat();
         self.widened(&[left.operand, right.operand], |b, wide| {
             let operands = [b.permute(wide[0], &left_order)?, b.permute(wide[1], &right_order)?];
-            let contraction = Contraction { batch_axes, depth_axes, epilogue: Epilogue::default() };
-            b.compute(Op::Contraction(contraction), &operands)
+            b.compute(Op::Contraction(Contraction::new(batch_axes, depth_axes)), &operands)
         })
     }
 

@@ -13,14 +13,21 @@ use crate::{Result, ensure};
 /// `[batch.., rows.., depth..] x [batch.., depth.., columns..] -> [batch.., rows.., columns..]`.
 ///
 /// Beside a left operand of `f32`, the right one may be of `bf16` or `f16`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contraction {
     pub batch_axes: usize,
     pub depth_axes: usize,
     pub epilogue: Epilogue,
+    /// Whether the left operand may be rounded to 8 bits, where it meets blocks of integers.
+    pub may_quantize_left: bool,
 }
 
 impl Contraction {
+    /// A product with nothing fused to it.
+    pub fn new(batch_axes: usize, depth_axes: usize) -> Contraction {
+        Contraction { batch_axes, depth_axes, ..Contraction::default() }
+    }
+
     fn column_axes(&self, inputs: &[Operand]) -> usize {
         inputs[1].ty.rank() - self.batch_axes - self.depth_axes
     }

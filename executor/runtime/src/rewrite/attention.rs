@@ -55,7 +55,7 @@ pub(super) struct Site {
 /// The sizes of a plain product's batch, rows, depth and columns.
 fn product_sizes(editor: &Editor, id: NodeId) -> Option<[usize; 4]> {
     let node = &editor.graph[id];
-    let Op::Contraction(Contraction { batch_axes, depth_axes, epilogue }) = &node.op else {
+    let Op::Contraction(Contraction { batch_axes, depth_axes, epilogue, .. }) = &node.op else {
         return None;
     };
     column_axes(editor.graph, id).filter(|_| *epilogue == Epilogue::default())?;

@@ -22,10 +22,8 @@ pub(super) fn sibling_groups(editor: &Editor) -> Vec<Vec<NodeId>> {
         let Epilogue { residual: false, tail: None, clamp, .. } = op.epilogue else { continue };
         if op.batch_axes == 0 && editor.may_join(id, id) {
             let clamp = clamp.map(|(low, high)| [low, high].map(f32::to_bits));
-            groups
-                .entry((editor.seat(id).block, editor.access(inputs[0]), op.depth_axes, clamp))
-                .or_default()
-                .push(id);
+            let left = (editor.access(inputs[0]), op.depth_axes, op.may_quantize_left);
+            groups.entry((editor.seat(id).block, left, clamp)).or_default().push(id);
         }
     }
     groups.into_values().filter(|group| group.len() > 1).collect()
