@@ -46,7 +46,8 @@ pub fn check(
         let mut part = |len| (case.takes_finish && rng.bool()).then(|| values(rng, len));
         let (scale, bias, residual) = (part(case.width), part(case.width), part(case.sums.len()));
         let (clamp, has_tail) = (part(0).map(|_| (-0.5, 2.0)), part(0).is_some());
-        let (is_folded, is_in_place) = (is_packed && rng.bool(), rng.bool());
+        let may_fold = is_packed && case.precision == Precision::F32;
+        let (is_folded, is_in_place) = (may_fold && rng.bool(), rng.bool());
 
         let mut packed = vec![f32::NAN; if is_packed { kernel.packed_len() } else { 0 }];
         if is_packed {

@@ -94,6 +94,12 @@ impl Graph {
             Op::Scatter(_) => {
                 (bytes(&node.inputs[1..]), self.ty(node.inputs[1]).byte_size() as u64)
             }
+            // Packed values of 4 bits share their bytes.
+            Op::Contraction(op)
+                if op.block.is_some() && self.ty(node.inputs[1]).dtype.bits() <= 4 =>
+            {
+                (bytes(&node.inputs) - bytes(&node.inputs[1..2]) / 2, bytes(&node.outputs))
+            }
             _ => (bytes(&node.inputs), bytes(&node.outputs)),
         };
         Some(Cost { work, bytes_read, bytes_written })

@@ -9,17 +9,19 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod transforms;
+mod widened;
 mod winograd;
 
 pub use self::bands::Bands;
 use self::depthwise::Depthwise;
 use self::depthwise_gradient::DepthwiseFilterGradient;
 use self::direct::Direct;
+use self::widened::Widened;
 use self::winograd::Winograd;
 use crate::Window;
 use crate::copy::reach;
 use crate::extent::{InvalidShape, consistent, fits};
-use crate::matrix::{Multiplier, Setting};
+use crate::matrix::{Multiplier, Precision, Setting};
 
 /// Which of a convolution's three tensors is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,9 +80,15 @@ impl Geometry {
 }
 
 /// Chooses the fastest way. Its operands are the two `f32` tensors that the direction names, and a
-/// filter gradient takes only the default finish.
+/// filter gradient takes only the default finish. A filter that is packed once may be narrower.
 pub fn plan(setting: Setting, geometry: Geometry) -> Box<dyn Multiplier> {
-    assert_eq!(setting.precision, crate::matrix::Precision::F32);
+    if setting.precision != Precision::F32 {
+        assert!(setting.is_packed && geometry.direction != Direction::FilterGradient);
+        if geometry.is_depthwise() || Winograd::best_tile(setting, &geometry).is_some() {
+            let kernel = plan(Setting { precision: Precision::F32, ..setting }, geometry);
+            return Box::new(Widened { kernel, precision: setting.precision });
+        }
+    }
     match geometry.direction {
         Direction::FilterGradient if geometry.is_depthwise() => {
             Box::new(DepthwiseFilterGradient::new(setting, geometry))

@@ -34,7 +34,7 @@ impl Product {
     /// The most rows that [`Product::run_block`] takes.
     pub(crate) fn most_rows(&self) -> usize {
         match self.supply {
-            Supply::Paired => self.blocking.task(0).rows.len(),
+            Supply::Paired | Supply::Streamed => self.blocking.task(0).rows.len(),
             _ => self.blocking.sizes.rows.min(MOST_ROWS),
         }
     }
@@ -44,7 +44,7 @@ impl Product {
         let groups = if self.packs_left { rows.div_ceil(GROUP) } else { 0 };
         let packed = groups * group_stride(self.blocking.depth_block(0).len());
         let paired = if self.supply == Supply::Paired { self.paired_scratch_len() } else { 0 };
-        Feeder::scratch_len(self) + packed.max(paired)
+        Feeder::scratch_len(self) + packed.max(paired).max(rows * self.rounded_row_len())
     }
 
     /// A task for all columns of some rows.
@@ -88,6 +88,7 @@ impl Product {
         with_token!(self.setting.isa, simd => unsafe {
             match self.supply {
                 Supply::Dots => self.run_dots(simd, pointers, task),
+                Supply::Streamed => self.run_streams(simd, pointers, task, scratch.as_mut_ptr()),
                 _ => self.run_strips(simd, pointers, task, next, scratch.as_mut_ptr()),
             }
         });

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::narrow::TILE_ROWS;
 use super::paired::tile_height;
 use super::walk::share;
 
@@ -15,6 +16,9 @@ const OUTPUT_BLOCK: usize = 64 << 10;
 
 /// A right matrix with no more elements stays in cache, so the rows can pass it by in memory order.
 const RESIDENT: usize = 80 << 10;
+
+/// The weights of a streamed task: long streams are fast, and several tasks let threads help each other.
+const STREAMED_BLOCK: usize = 1 << 20;
 
 /// The multiply-adds below which a second thread costs more than it saves.
 const LEAST_SHARED_WORK: usize = 128 << 10;
@@ -30,6 +34,10 @@ pub(super) enum Supply {
     Packed,
     /// The same, and balanced so that steps of the depth can be multiplied in pairs.
     Paired,
+    /// In narrow panels that were packed at set-up, each widened just before its use.
+    Widened,
+    /// In packed panels of any format, which are read without the micro-kernel.
+    Streamed,
     /// In a panel that is packed just before its use.
     Staged,
     /// Where it lies, unless it must be widened: too few rows use it for packing to pay.
@@ -44,6 +52,12 @@ pub(super) struct Sizes {
     pub rows: usize,
     pub depth: usize,
     pub columns: usize,
+}
+
+impl Sizes {
+    pub fn is_resident(self) -> bool {
+        self.depth.saturating_mul(self.columns) <= RESIDENT
+    }
 }
 
 /// Some rows of one matrix of the batch, times some panels.
@@ -87,30 +101,37 @@ impl Blocking {
         threads: usize,
     ) -> Blocking {
         let Sizes { batch, rows, depth, columns } = sizes;
-        let is_resident = depth.saturating_mul(columns) <= RESIDENT;
+        let is_resident = sizes.is_resident();
         let most_depth = match supply {
             Supply::Packed if is_resident && !packs_left => 1024,
             Supply::Paired => 1024,
             // A narrow panel is small even so, and each block ends with a pass over the output.
-            Supply::Packed | Supply::Staged if panel_width <= 16 => 768,
-            Supply::Packed => 512,
+            Supply::Packed | Supply::Widened | Supply::Staged if panel_width <= 16 => 768,
+            Supply::Packed | Supply::Widened => 512,
             Supply::Staged => 384,
             // A few long rows at a time are what the processor's own prefetcher follows.
             Supply::Direct if !is_resident => 16,
-            Supply::Direct | Supply::Dots => usize::MAX,
+            Supply::Direct | Supply::Dots | Supply::Streamed => usize::MAX,
         };
         let depth_blocks = depth.div_ceil(most_depth).max(1);
         let most_rows = match supply {
             Supply::Packed if is_resident => 48,
             Supply::Paired if is_resident => 64,
+            Supply::Widened if is_resident => 144,
+            Supply::Streamed => 128,
             Supply::Paired => (LEFT_BLOCK / depth.div_ceil(depth_blocks)).clamp(128, MOST_ROWS),
             _ => (LEFT_BLOCK / depth.div_ceil(depth_blocks).max(1)).clamp(8, MOST_ROWS),
         };
-        let row_unit = if supply == Supply::Paired { tile_height(rows) } else { 1 };
+        let row_unit = match supply {
+            Supply::Paired => tile_height(rows),
+            Supply::Streamed => TILE_ROWS,
+            _ => 1,
+        };
         let row_blocks = rows.div_ceil(row_unit).div_ceil(most_rows / row_unit);
         let panels = columns.div_ceil(panel_width);
         let most_panels = match packs_left {
             true => panels,
+            false if supply == Supply::Streamed => (STREAMED_BLOCK / depth / panel_width).max(4),
             false => (OUTPUT_BLOCK / (rows.div_ceil(row_blocks) * panel_width)).max(1),
         };
         let column_blocks = panels.div_ceil(most_panels);
@@ -129,7 +150,8 @@ impl Blocking {
             is_shared,
             is_resident,
         };
-        let is_free_to_cut = matches!(supply, Supply::Packed | Supply::Paired) && !packs_left;
+        let is_free_to_cut =
+            matches!(supply, Supply::Packed | Supply::Paired | Supply::Widened) && !packs_left;
         if is_shared { blocking.balanced(threads, is_free_to_cut) } else { blocking }
     }
 

@@ -2,6 +2,7 @@
 
 use super::ahead::Ahead;
 use super::blocking::Supply;
+use super::narrow::Format;
 use super::pack::pack_panel;
 use super::{Precision, Product};
 use crate::simd::Simd;
@@ -27,7 +28,11 @@ impl Feeder<'_> {
     pub fn scratch_len(product: &Product) -> usize {
         let blocking = &product.blocking;
         match product.supply {
-            Supply::Packed | Supply::Paired | Supply::Dots => 0,
+            Supply::Packed | Supply::Paired | Supply::Dots | Supply::Streamed => 0,
+            Supply::Widened => {
+                let steps = blocking.depth_block(0).len() + Format::SPARE_STEPS;
+                (steps * blocking.panel_width).next_multiple_of(16)
+            }
             _ => 2 * (blocking.depth_block(0).len() * blocking.panel_width).next_multiple_of(16),
         }
     }
@@ -43,7 +48,8 @@ impl Feeder<'_> {
         let (rows, columns) = (blocking.depth_block(piece.block), blocking.panel(piece.panel));
         if setting.is_packed {
             let stride = columns.len().next_multiple_of(S::LANES);
-            let offset = self.product.panel_start(piece.item, columns.start) + rows.start * stride;
+            let line = self.product.format.lines(rows.start);
+            let offset = self.product.panel_start(piece.item, columns.start) + line * stride;
             return Some((self.right.wrapping_add(4 * offset), 4 * stride as isize));
         }
         (right.columns.is_contiguous() && right.rows.is_line()).then(|| {
@@ -62,6 +68,14 @@ impl Feeder<'_> {
         let Product { blocking, supply, setting, .. } = self.product;
         let columns = blocking.panel(piece.panel);
         let stride = columns.len().next_multiple_of(S::LANES);
+        if *supply == Supply::Widened {
+            let start = self.product.panel_start(piece.item, columns.start);
+            let panel = (self.right.cast::<f32>().wrapping_add(start), stride);
+            let steps = blocking.depth_block(piece.block);
+            // SAFETY: the caller vouches for the piece, and the scratch memory has room for the largest.
+            let widened = unsafe { self.product.format.widen(simd, panel, steps, self.buffers[0]) };
+            return (widened, stride as isize);
+        }
         let is_whole = stride == columns.len() && setting.precision == Precision::F32;
         let is_usable = setting.is_packed || (*supply == Supply::Direct && is_whole);
         if is_usable && let Some((start, bytes)) = self.locate::<S>(piece) {
@@ -81,9 +95,13 @@ impl Feeder<'_> {
     pub fn ahead<S: Simd>(&self, piece: Piece, next: Piece, is_own: bool) -> Ahead {
         let Product { blocking, supply, setting, .. } = self.product;
         let Some((start, stride)) = self.locate::<S>(next) else { return Ahead::NOTHING };
-        let precision = if setting.is_packed { Precision::F32 } else { setting.precision };
-        let ahead =
-            Ahead::fetching(start, stride, precision, blocking.depth_block(next.block).len());
+        let steps = blocking.depth_block(next.block).len();
+        let ahead = match setting.is_packed {
+            true => {
+                Ahead::fetching(start, stride, Precision::F32, self.product.format.lines(steps))
+            }
+            false => Ahead::fetching(start, stride, setting.precision, steps),
+        };
         let is_alike = blocking.panel(next.panel).len()
             == blocking.panel(piece.panel).len().next_multiple_of(S::LANES);
         let packs = is_own && is_alike && *supply == Supply::Staged;

@@ -11,6 +11,7 @@ mod blocking;
 mod dots;
 mod feeder;
 mod lean;
+mod narrow;
 mod pack;
 mod paired;
 #[cfg(test)]
@@ -21,17 +22,20 @@ mod walk;
 pub use attention::Attention;
 pub(crate) use block::Pointers;
 pub(crate) use blocking::{LEAST_OWN_ROWS, Task};
+pub use narrow::{BlockParameters, Blocks};
 pub use pack::Precision;
 pub(crate) use pack::{Patch, pack_panel};
 pub(crate) use walk::share;
 pub use walk::{Matrices, Walk};
 
 use std::mem::replace;
+use std::ops::Range;
 
 use self::blocking::{Blocking, Sizes, Supply};
+use self::narrow::Format;
 use self::walk::Run;
 use crate::pool::SharedMut;
-use crate::simd::with_token;
+use crate::simd::{DotUnit, with_token};
 use crate::{Finish, Isa, Pool};
 
 /// The memory of one call.
@@ -59,6 +63,7 @@ pub trait Multiplier: Send + Sync {
     fn packed_len(&self) -> usize;
 
     /// Prepares the right operand once for all calls, with the result's columns multiplied by `scale`.
+    /// Only one of `f32` takes a scale.
     fn pack(&self, pool: &Pool, right: &[u8], scale: Option<&[f32]>, packed: &mut [f32]);
 
     /// The elements of scratch memory that a call needs.
@@ -78,6 +83,9 @@ pub struct Product {
     /// The columns of the row-major matrix that the output is part of, as [`Finish`] sees it.
     width: usize,
     supply: Supply,
+    /// Of the panels that are packed once.
+    format: Format,
+    dot_unit: DotUnit,
     packs_left: bool,
     blocking: Blocking,
     /// The left matrix's depth, for each block of it.
@@ -96,18 +104,29 @@ impl Product {
 
     /// A product that fills part of a matrix of `width` columns.
     pub(crate) fn into_part(setting: Setting, matrices: [Matrices; 3], width: usize) -> Product {
-        Product::planned(setting, matrices, width, setting.isa.adds_beside_multiplying())
+        let format = Format::Floats(setting.precision);
+        Product::planned(setting, matrices, width, format, setting.isa.adds_beside_multiplying())
+    }
+
+    /// A product with integers, which [`Product::pack_blocks`] must pack. Its output is row-major.
+    /// Left rows are rounded only if they are contiguous.
+    pub fn of_blocks(setting: Setting, left: Matrices, right: Matrices, blocks: Blocks) -> Product {
+        assert!(setting.is_packed && Blocks::fits(blocks.size, left.columns.count()));
+        let columns = right.columns.count();
+        let output = Matrices::dense(left.batch.count(), left.rows.count(), columns);
+        Product::planned(setting, [left, right, output], columns, Format::Integers(blocks), false)
     }
 
     /// The same, for a caller that writes the packed panels itself, [`panel_width`] columns wide.
     pub(crate) fn of_panels(setting: Setting, matrices: [Matrices; 3], width: usize) -> Product {
-        Product::planned(setting, matrices, width, false)
+        Product::planned(setting, matrices, width, Format::F32, false)
     }
 
     fn planned(
         setting: Setting,
         [left, right, output]: [Matrices; 3],
         width: usize,
+        format: Format,
         may_pair: bool,
     ) -> Product {
         let [batch, rows, depth, columns] =
@@ -123,7 +142,10 @@ impl Product {
         let is_f32 = setting.precision == Precision::F32;
         let is_dots = left.columns.is_contiguous() && right.rows.is_contiguous() && depth >= 16;
         let sizes = Sizes { batch, rows, depth, columns };
+        let is_streamed = left.columns.is_contiguous() && format.is_streamed(sizes);
         let supply = match () {
+            _ if setting.is_packed && is_streamed => Supply::Streamed,
+            _ if setting.is_packed && format != Format::F32 => Supply::Widened,
             _ if setting.is_packed
                 && may_pair
                 && left.columns.step() == 1
@@ -140,6 +162,7 @@ impl Product {
         };
         let packs_left =
             left.rows.step() == 1 && left.columns.step().abs() > 16 && rows >= pack::GROUP;
+        let dot_unit = DotUnit::available(setting.isa);
         let panel_width = match supply {
             Supply::Paired => paired::VECTORS * setting.isa.lanes(),
             _ => panel_width(setting.isa, columns),
@@ -149,29 +172,62 @@ impl Product {
         let runs = (0..blocking.depth_blocks).map(runs_of).collect();
         let reaches =
             [left.reach(), right.reach().saturating_mul(setting.precision.size()), output.reach()];
-        Product { setting, left, right, output, width, supply, packs_left, blocking, runs, reaches }
+        Product {
+            setting,
+            left,
+            right,
+            output,
+            width,
+            supply,
+            format,
+            dot_unit,
+            packs_left,
+            blocking,
+            runs,
+            reaches,
+        }
     }
 
     fn packed_item_len(&self) -> usize {
         let Sizes { depth, columns, .. } = self.blocking.sizes;
         let padded = columns.checked_next_multiple_of(self.setting.isa.lanes());
-        depth.saturating_mul(padded.unwrap_or(usize::MAX))
+        self.format.lines(depth).saturating_mul(padded.unwrap_or(usize::MAX))
     }
 
     /// Where the packed panel starts whose first column is `column`.
     fn panel_start(&self, item: usize, column: usize) -> usize {
-        item * self.packed_item_len() + column * self.blocking.sizes.depth
+        item * self.packed_item_len() + column * self.format.lines(self.blocking.sizes.depth)
     }
 
     fn panels_len(&self) -> usize {
         self.packed_item_len().saturating_mul(self.blocking.sizes.batch)
     }
 
+    /// Calls `write(item, columns, stride, panel)` for each packed panel.
+    fn for_each_panel(
+        &self,
+        pool: &Pool,
+        packed: &mut [f32],
+        write: impl Fn(usize, Range<usize>, usize, &mut [f32]) + Sync,
+    ) {
+        assert!(self.packed_len() <= packed.len());
+        let Blocking { sizes: Sizes { batch, depth, .. }, panels, .. } = self.blocking;
+        let (shared, lines) = (SharedMut(packed.as_mut_ptr()), self.format.lines(depth));
+        pool.run(batch * panels, |task, _| {
+            let (item, columns) = (task / panels, self.blocking.panel(task % panels));
+            let stride = columns.len().next_multiple_of(self.setting.isa.lanes());
+            // SAFETY: each task has a panel of its own, inside the checked length.
+            let panel =
+                unsafe { shared.slice(self.panel_start(item, columns.start), stride * lines) };
+            write(item, columns, stride, panel);
+        });
+    }
+
     /// Panics unless the operands hold all that the product reaches.
     pub(crate) fn check(&self, left_len: usize, right: &[u8], output_len: usize) {
-        let (right_len, size) = match self.supply {
-            Supply::Packed | Supply::Paired => (self.packed_len().saturating_mul(4), 4),
-            _ => (self.reaches[1], self.setting.precision.size()),
+        let (right_len, size) = match self.setting.is_packed {
+            true => (self.packed_len().saturating_mul(4), 4),
+            false => (self.reaches[1], self.setting.precision.size()),
         };
         assert!(
             self.reaches[0] <= left_len
@@ -189,14 +245,13 @@ impl Multiplier for Product {
     }
 
     fn pack(&self, pool: &Pool, right: &[u8], scale: Option<&[f32]>, packed: &mut [f32]) {
-        assert!(self.reaches[1] <= right.len() && self.packed_len() <= packed.len());
-        let Blocking { sizes: Sizes { batch, depth, .. }, panels, .. } = self.blocking;
-        let shared = SharedMut(packed.as_mut_ptr());
-        pool.run(batch * panels, |task, _| {
-            let (item, columns) = (task / panels, self.blocking.panel(task % panels));
-            let stride = columns.len().next_multiple_of(self.setting.isa.lanes());
-            // SAFETY: each task has a panel of its own, inside the checked length.
-            let panel = unsafe { shared.slice(self.panel_start(item, columns.start), stride * depth) };
+        assert!(self.reaches[1] <= right.len());
+        if self.format != Format::F32 {
+            assert!(self.format == Format::Floats(self.setting.precision) && scale.is_none());
+            return self.pack_halves(pool, right, packed);
+        }
+        let depth = self.blocking.sizes.depth;
+        self.for_each_panel(pool, packed, |item, columns, stride, panel| {
             let patch = self.patch(right.as_ptr(), item, 0..depth, columns.clone());
             // SAFETY: the right matrices were checked, and the panel has the patch's size.
             with_token!(self.setting.isa, simd => unsafe { pack_panel(simd, &patch, panel.as_mut_ptr()) });

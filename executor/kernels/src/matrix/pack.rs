@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::walk::{Matrices, Run};
 use crate::simd::{MAX_LANES, Simd};
 
-/// How the right matrix stores its numbers. They are widened as they are packed.
+/// How the right matrix stores its numbers. Packed once, they keep their width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precision {
     #[default]

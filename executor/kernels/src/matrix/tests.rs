@@ -20,7 +20,7 @@ pub(super) fn scattered(rng: &mut Rng, shape: [usize; 5]) -> Matrices {
     Matrices::new(walk(0..1), walk(1..3), walk(3..5))
 }
 
-fn element(matrices: &Matrices, item: usize, row: usize, column: usize) -> usize {
+pub(super) fn element(matrices: &Matrices, item: usize, row: usize, column: usize) -> usize {
     (matrices.item(item) + matrices.rows.offset(row) + matrices.columns.offset(column)) as usize
 }
 

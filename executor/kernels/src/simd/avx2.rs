@@ -11,7 +11,7 @@ pub struct Avx2(());
 pub struct F32x8(__m256);
 
 #[derive(Clone, Copy)]
-pub struct I32x8(__m256i);
+pub struct I32x8(pub(super) __m256i);
 
 #[derive(Clone, Copy)]
 pub struct Mask8(__m256);

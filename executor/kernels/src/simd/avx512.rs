@@ -11,7 +11,7 @@ pub struct Avx512(());
 pub struct F32x16(__m512);
 
 #[derive(Clone, Copy)]
-pub struct I32x16(__m512i);
+pub struct I32x16(pub(super) __m512i);
 
 #[derive(Clone, Copy)]
 pub struct Mask16(__mmask16);

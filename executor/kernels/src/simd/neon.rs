@@ -11,7 +11,7 @@ pub struct Neon;
 pub struct F32x4(float32x4_t);
 
 #[derive(Clone, Copy)]
-pub struct I32x4(int32x4_t);
+pub struct I32x4(pub(super) int32x4_t);
 
 #[derive(Clone, Copy)]
 pub struct Mask4(uint32x4_t);

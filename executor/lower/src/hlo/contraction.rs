@@ -28,6 +28,9 @@ pub(super) fn product(
     op: &Source,
     multiply: impl FnOnce(&mut Builder, [ValueId; 2]) -> Result<ValueId>,
 ) -> Result<ValueId> {
+    if op.input_types.get(1).is_some_and(|ty| ty.quantization().is_some()) {
+        b.origin_mut(b.origin()).unpacks_weights = true;
+    }
     let (lhs, rhs, result) = (real_input(b, op, 0)?, real_input(b, op, 1)?, real_result_dtype(op)?);
     // Of equal ones the last is taken, so integers wrap as the result's type says.
     let generality = |dtype: &DType| (dtype.is_complex(), dtype.is_float(), dtype.bits());

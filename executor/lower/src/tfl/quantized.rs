@@ -135,8 +135,8 @@ pub(super) fn with_signed_weights<'m>(b: &mut Builder, op: &Source<'m>) -> Resul
     Ok(op)
 }
 
-/// The op with its weights as the kernels take them. None takes blocks, so those are unpacked to
-/// floats, once.
+/// The op with its weights as the rules take them. Blocks are dequantized, and a plan packs those of
+/// a product as they were.
 pub(super) fn with_weights<'m>(b: &mut Builder, op: &Source<'m>) -> Result<Source<'m>> {
     let mut op = with_signed_weights(b, op)?;
     for (input, ty) in op.inputs.iter_mut().zip(&mut op.input_types) {

@@ -92,7 +92,10 @@ impl Display for Op {
                 write!(f, "reduce {} {:?} {}", word(op.reducer), op.axes, op.prologue)
             }
             Op::Contraction(op) => {
-                write!(f, "contract batch={} depth={}{}", op.batch_axes, op.depth_axes, op.epilogue)
+                write!(f, "contract batch={} depth={}", op.batch_axes, op.depth_axes)?;
+                op.block.iter().try_for_each(|block| write!(f, " block={block}"))?;
+                let rounding = if op.may_quantize_left { " may_quantize_left" } else { "" };
+                write!(f, "{rounding}{}", op.epilogue)
             }
             Op::Attention(op) => write!(f, "attention batch={} {}", op.batch_axes, op.scores),
             Op::Convolution(op) => write!(f, "{op}"),

@@ -7,12 +7,12 @@ use super::epilogue::Finisher;
 use super::plain_product::{self, Line};
 use super::rule::leading;
 use super::tuned_product::{self, Binding, matrices};
-use super::{Epilogue, Operand, Prepared, Rule, Site, Work};
+use super::{Epilogue, Operand, Prepared, Rule, Site, Work, block_product};
 use crate::{Result, ensure};
 
 /// `[batch.., rows.., depth..] x [batch.., depth.., columns..] -> [batch.., rows.., columns..]`.
 ///
-/// Beside a left operand of `f32`, the right one may be of `bf16` or `f16`.
+/// Beside a left operand of `f32`, the right one may be of `bf16` or `f16`, or of integers in blocks.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contraction {
     pub batch_axes: usize,
@@ -20,6 +20,9 @@ pub struct Contraction {
     pub epilogue: Epilogue,
     /// Whether the left operand may be rounded to 8 bits, where it meets blocks of integers.
     pub may_quantize_left: bool,
+    /// For a constant right operand of integers, which only the fuser makes: the steps of the depth in
+    /// a block. The op's last two inputs are then the scales and the zero points, `[blocks, columns]`.
+    pub block: Option<usize>,
 }
 
 impl Contraction {
@@ -28,7 +31,12 @@ impl Contraction {
         Contraction { batch_axes, depth_axes, ..Contraction::default() }
     }
 
-    fn column_axes(&self, inputs: &[Operand]) -> usize {
+    /// The inputs before the scales and the zero points.
+    pub(super) fn leading_count(&self, all: usize) -> usize {
+        all - if self.block.is_some() { 2 } else { 0 }
+    }
+
+    pub(super) fn column_axes(&self, inputs: &[Operand]) -> usize {
         inputs[1].ty.rank() - self.batch_axes - self.depth_axes
     }
 
@@ -54,8 +62,8 @@ impl Rule for Contraction {
         let [left, right] = leading(inputs)?;
         let (batch, shared) = (self.batch_axes, self.batch_axes + self.depth_axes);
         let kept = left.rank().saturating_sub(self.depth_axes);
-        let is_widened =
-            left.dtype == DType::F32 && matches!(right.dtype, DType::BF16 | DType::F16);
+        let is_narrow = self.block.is_some() || matches!(right.dtype, DType::BF16 | DType::F16);
+        let is_widened = left.dtype == DType::F32 && is_narrow;
         ensure!(
             (left.dtype == right.dtype || is_widened)
                 && left.rank().min(right.rank()) >= shared
@@ -70,7 +78,13 @@ impl Rule for Contraction {
     }
 
     fn verify(&self, inputs: &[&TensorType], outputs: &[TensorType]) -> Result<()> {
-        let columns = &inputs[1].shape[self.batch_axes + self.depth_axes..];
+        let (depth, columns) = inputs[1].shape[self.batch_axes..].split_at(self.depth_axes);
+        let (inputs, parameters) = inputs.split_at(self.leading_count(inputs.len()));
+        if let Some(block) = self.block {
+            let blocks = element_count(depth).div_ceil(block);
+            let wanted = &TensorType::new(DType::F32, [blocks, element_count(columns)]);
+            ensure!(parameters == [wanted; 2], "the scales and zero points should be {wanted}");
+        }
         self.epilogue.verify(inputs, &outputs[0], element_count(columns))
     }
 
@@ -86,6 +100,9 @@ impl Rule for Contraction {
         }
         let left = matrices(left, self.batch_axes, left.ty.rank() - self.depth_axes);
         let right = matrices(right, self.batch_axes, self.batch_axes + self.depth_axes);
+        if let Some(size) = self.block {
+            return block_product::prepare(self, site, [left, right], size);
+        }
         let setting = tuned_product::setting(site, self.packs(1, site.inputs));
         let layout = format!("{right:?}");
         let product = Box::new(Product::new(setting, left, right));
@@ -96,7 +113,9 @@ impl Rule for Contraction {
 
     fn accepts(&self, index: usize, inputs: &[Operand]) -> bool {
         match index {
+            0 if self.may_quantize_left && self.block.is_some() => false,
             0 | 1 => inputs[0].ty.dtype == DType::F32,
+            _ if index >= self.leading_count(inputs.len()) => true,
             _ => self.epilogue.accepts(index, inputs, self.column_axes(inputs)),
         }
     }

@@ -106,7 +106,7 @@ impl Rule for Convolution {
         window::check(&self.window)?;
         let (rank, groups) = (self.window.len() + 2, self.groups);
         ensure!(
-            first.dtype == second.dtype
+            (first.dtype == second.dtype || is_tuned_pair(first, second))
                 && first.rank() == rank
                 && second.rank() == rank
                 && groups > 0,
@@ -177,5 +177,11 @@ impl Rule for Convolution {
 }
 
 fn is_tuned(inputs: &[Operand]) -> bool {
-    inputs[..2].iter().all(|input| input.ty.dtype == DType::F32 && input.ty.count() > 0)
+    is_tuned_pair(&inputs[0].ty, &inputs[1].ty)
+}
+
+/// Only the fuser makes a filter narrower than the image, and only a constant one.
+fn is_tuned_pair(first: &TensorType, second: &TensorType) -> bool {
+    let is_float = matches!(second.dtype, DType::F32 | DType::BF16 | DType::F16);
+    first.dtype == DType::F32 && is_float && first.count().min(second.count()) > 0
 }

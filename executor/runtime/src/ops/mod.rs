@@ -3,6 +3,7 @@
 mod arrange;
 mod attention;
 mod bands;
+mod block_product;
 mod contraction;
 mod convolution;
 mod epilogue;

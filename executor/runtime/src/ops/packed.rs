@@ -16,7 +16,7 @@ pub(crate) enum ConstantId {
 }
 
 /// The constants that were packed, and a text that tells their layouts apart.
-type Key = ([Option<ConstantId>; 2], String);
+type Key = ([Option<ConstantId>; 3], String);
 
 /// An unrolled recurrence uses one matrix at every step: a copy for each would not stay in cache.
 pub(crate) struct PackedWeights {

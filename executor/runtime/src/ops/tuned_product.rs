@@ -37,12 +37,12 @@ pub(super) fn setting(site: &Site, may_pack: bool) -> Setting {
 /// What a site keeps for a kernel: its epilogue, and a constant right operand in packed form.
 pub(super) struct Binding {
     pub finisher: Finisher,
-    packed: Option<Arc<Allocation>>,
+    pub packed: Option<Arc<Allocation>>,
     pub absorbed: Vec<usize>,
 }
 
 impl Binding {
-    /// A constant scale is folded into packed weights. Kernels pack alike if they have the same
+    /// A constant scale is folded into packed weights of `f32`. Kernels pack alike if they have the same
     /// `layout`, and the same packed length.
     pub fn new(
         site: &Site,
@@ -54,9 +54,10 @@ impl Binding {
         let Some(right) = site.constants[1].as_ref().filter(|_| setting.is_packed) else {
             return Ok(Binding { finisher, packed: None, absorbed: Vec::new() });
         };
-        let folded = finisher.scale.take_if(|at| site.constants[*at].is_some());
+        let is_wide = setting.precision == Precision::F32;
+        let folded = finisher.scale.take_if(|at| is_wide && site.constants[*at].is_some());
         let scale = folded.and_then(|at| site.constants[at].as_deref()).map(floats);
-        let ids = [site.constant_ids[1], folded.and_then(|at| site.constant_ids[at])];
+        let ids = [site.constant_ids[1], folded.and_then(|at| site.constant_ids[at]), None];
         let key = (ids, format!("{:?} {} {layout}", setting.precision, kernel.packed_len()));
         let packed = site
             .packed

@@ -8,6 +8,7 @@ use super::RewriteKind;
 use super::compose::Composer;
 use super::editor::{Editor, Seat};
 use super::epilogue::column_axes;
+use super::narrow::stored_dtype;
 use crate::ops::{Concatenate, Contraction, Epilogue, Op, Reduce, SliceAxis, View};
 use crate::{Instruction, Node, NodeId, ValueId};
 
@@ -23,7 +24,8 @@ pub(super) fn sibling_groups(editor: &Editor) -> Vec<Vec<NodeId>> {
         if op.batch_axes == 0 && editor.may_join(id, id) {
             let clamp = clamp.map(|(low, high)| [low, high].map(f32::to_bits));
             let left = (editor.access(inputs[0]), op.depth_axes, op.may_quantize_left);
-            groups.entry((editor.seat(id).block, left, clamp)).or_default().push(id);
+            let key = (editor.seat(id).block, left, stored_dtype(editor, inputs[1]), clamp);
+            groups.entry(key).or_default().push(id);
         }
     }
     groups.into_values().filter(|group| group.len() > 1).collect()

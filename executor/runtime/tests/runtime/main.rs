@@ -5,6 +5,7 @@ mod fourier;
 mod harness;
 mod integer;
 mod limits;
+mod narrow;
 mod plans;
 mod random_graphs;
 mod rewrites;

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::{LANES, Supply};
+use crate::matrix::narrow::Format;
 use crate::matrix::tests::{naive, scattered};
 use crate::matrix::{Matrices, Multiplier, Operands, Precision, Product, Setting};
 use crate::testing::{Case, check, pools, values};
@@ -11,7 +12,13 @@ use crate::{Finish, Isa, Pool};
 fn paired(setting: Setting, left: &Matrices, right: &Matrices) -> Product {
     let columns = right.columns.count();
     let output = Matrices::dense(left.batch.count(), left.rows.count(), columns);
-    let product = Product::planned(setting, [left.clone(), right.clone(), output], columns, true);
+    let product = Product::planned(
+        setting,
+        [left.clone(), right.clone(), output],
+        columns,
+        Format::F32,
+        true,
+    );
     let can_pair = setting.is_packed && setting.isa.lanes() == LANES && left.columns.step() == 1;
     assert_eq!(product.supply == Supply::Paired, can_pair);
     product
