@@ -6,12 +6,14 @@ use std::io::{Seek, Write};
 use std::time::Instant;
 
 use opscope_ir::Tensor;
+use opscope_reports::variant::FUSED;
 use opscope_reports::{Note, Sorted};
 use opscope_runtime::{Graph, PlanKind, ResultName};
 use serde::Serialize;
 
 use crate::measure::{PlanVariant, Variant, milliseconds};
-use crate::runtime::Deployed;
+use crate::precision::NarrowModel;
+use crate::runtime::{Deployed, Recipe};
 use crate::workload::{Workload, finiteness, refuse_stand_ins};
 use crate::{Budget, Error, Model, Result, Settings};
 
@@ -91,7 +93,10 @@ impl Model {
     ) -> Result<Outcome> {
         let mut workload = Workload::new(self, settings)?;
         let mut run = || {
-            let plan = workload.session.plan(kind)?;
+            let plan = match NarrowModel::only(&mut workload, settings, kind)? {
+                Some((_, plan)) => plan,
+                None => workload.session.plan(kind)?,
+            };
             for _ in 0..steps.max(1) {
                 workload.feed_next()?;
                 let outcome = workload.session.run(&plan, |_| ());
@@ -124,16 +129,24 @@ impl Model {
         let workload = RefCell::new(Workload::new(self, settings)?);
         let mut measure = || {
             let mut notes = std::mem::take(&mut workload.borrow_mut().notes);
-            let (mut variant, runtime): (Box<dyn Variant>, _) = match settings.runtime {
-                Some(runtime) => {
-                    let mut deployed =
-                        Deployed::start(runtime, self, &workload.borrow(), settings)?;
+            let narrow = NarrowModel::only(&mut workload.borrow_mut(), settings, kind)?;
+            let (mut variant, runtime): (Box<dyn Variant>, _) = match (settings.runtime, narrow) {
+                (Some(runtime), narrow) => {
+                    let workload = &workload.borrow();
+                    let mut deployed = match narrow {
+                        Some((narrow, _)) => {
+                            let recipe = Recipe::new(runtime, settings.precisions[0], &narrow.kept_names(workload))?;
+                            Deployed::converted(runtime, self, workload, settings, &recipe)?
+                        }
+                        None => Deployed::start(runtime, self, workload, settings)?,
+                    };
                     let warnings = deployed.take_warnings().into_iter();
                     notes.extend(warnings.map(|message| Note::Warning { message }));
                     let title = format!("{} {}", runtime.product(), deployed.version());
                     (Box::new(deployed), Some(title))
                 }
-                None => (Box::new(PlanVariant::new(&workload, kind)?), None),
+                (None, Some((_, plan))) => (Box::new(PlanVariant::of(&workload, plan, FUSED)), None),
+                (None, None) => (Box::new(PlanVariant::new(&workload, kind)?), None),
             };
             let setup = self.reading_time + start.elapsed();
             if budget != Budget::Quick {

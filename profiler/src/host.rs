@@ -1,14 +1,9 @@
 //! The machine: what it is, and how fast.
 
 use std::hint::black_box;
-use std::sync::Arc;
 use std::time::Instant;
 
-use opscope_ir::{DType, Tensor, TensorType};
-use opscope_reports::{Ceilings, Host};
-use opscope_runtime::{
-    Builder, Environment, Input, PlanKind, Result, Role, Session, Unary, ValueId,
-};
+use opscope_reports::Host;
 use sysinfo::{
     CpuRefreshKind, MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind,
     System,
@@ -61,56 +56,6 @@ pub(crate) fn describe() -> Host {
         os: System::long_os_version().unwrap_or_default(),
         instruction_set: opscope_kernels::Isa::best().name().into(),
     }
-}
-
-/// The best that a product in cache, and a stream through memory, reach on these threads.
-pub(crate) fn ceilings(threads: usize, max_memory: usize) -> Result<Ceilings> {
-    const SIDE: usize = 256;
-    const STREAMED: usize = 32 << 20;
-    let room = max_memory.saturating_sub(memory_in_use().unwrap_or(0) as usize);
-    let environment = || Environment::new(threads, room, Arc::default());
-    let rows = 240 * threads;
-    let product = best_seconds(environment(), &[rows, SIDE], 50, |b, input| {
-        // Whole numbers take the plain product, which does every multiplication that is counted.
-        let weights = b.constant(Tensor::from_vec([SIDE, SIDE], vec![1f32; SIDE * SIDE]));
-        b.matmul(input, weights)
-    })?;
-    let stream =
-        best_seconds(environment(), &[STREAMED], 3, |b, input| b.unary(Unary::Negate, input))?;
-    Ok(Ceilings {
-        gflop_per_s: (2 * rows * SIDE * SIDE) as f64 / product / 1e9,
-        gb_per_s: (2 * STREAMED * DType::F32.size()) as f64 / stream / 1e9,
-    })
-}
-
-fn best_seconds(
-    environment: Environment,
-    shape: &[usize],
-    runs: usize,
-    compute: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
-) -> Result<f64> {
-    let (mut b, ty) = (Builder::default(), TensorType::new(DType::F32, shape));
-    // Memory that was never written would be read from one shared page of zeros.
-    let value = environment.new_tensor(ty.clone(), |bytes| -> Result<()> {
-        bytes.fill(0x3f);
-        Ok(())
-    })?;
-    let input = b.add_input(Input {
-        name: "x".into(),
-        aliases: Vec::new(),
-        ty,
-        role: Role::Argument,
-        stored: None,
-    });
-    let input = b.input(input);
-    let result = compute(&mut b, input)?;
-    let mut session = Session::new(&b.finish(vec![result]), vec![value], environment)?;
-    let plan = session.plan(PlanKind::AsWritten)?;
-    (0..runs).try_fold(f64::INFINITY, |best, _| {
-        let start = Instant::now();
-        session.run(&plan, |_| ())?;
-        Ok(best.min(start.elapsed().as_secs_f64()))
-    })
 }
 
 /// Times fixed arithmetic that uses none of the kernels, so that only the machine can change it.

@@ -28,6 +28,7 @@ mod lowering;
 mod measure;
 mod model;
 mod placement;
+mod precision;
 mod profile;
 mod runtime;
 mod settings;
@@ -43,7 +44,7 @@ pub use lowering::Lowered;
 pub use model::Model;
 pub use opscope_import::Options as Reading;
 pub use opscope_reports::{
-    Advice, Baseline, BatchIndex, Clusters, Diff, Note, Placement, Run, Runtime, Stats, polars,
+    Advice, Baseline, BatchIndex, Clusters, Diff, Note, Placement, Precision, Run, Runtime, Stats, polars,
 };
 pub use opscope_runtime::PlanKind;
 pub use placement::Target;

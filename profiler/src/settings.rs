@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use opscope_reports::{Baseline, Runtime};
+use opscope_reports::{Baseline, Precision, Runtime};
 
 use crate::{Reading, Target, host};
 
@@ -52,6 +52,10 @@ pub struct Settings {
     pub new_python: Option<PathBuf>,
     /// A profile that the user's runtime wrote, to take its times from.
     pub trace: Option<PathBuf>,
+    /// Narrower precisions: the one to run or time the model at, or those to add to a profile.
+    pub precisions: Vec<Precision>,
+    /// Keeps in float the layers that would take the error of a precision past this.
+    pub max_error: Option<f64>,
     /// Where to place the ops, beside the host.
     pub target: Option<Target>,
     /// Set it from another thread to end the work with [`ErrorKind::Stopped`](crate::ErrorKind).

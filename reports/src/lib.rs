@@ -13,6 +13,7 @@ mod frame;
 mod history;
 mod page;
 mod placement;
+mod precision;
 mod private;
 mod report;
 mod run;
@@ -40,6 +41,7 @@ pub use frame::Row;
 pub use history::{History, Standing};
 pub use placement::{Cut, CutTensor, Estimate, OpSite, Part, Placement, Refusal, Without};
 pub use polars;
+pub use precision::{Converted, LayerEffect, Precision, Quantizable};
 pub use private::Paths;
 pub use run::{
     Advice, AdviceKind, Baseline, Basis, Batch, Blocked, Ceilings, Estimator, Finding, FindingKind,

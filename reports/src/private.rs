@@ -130,6 +130,9 @@ impl Run {
                 *message = paths.text(message);
             }
         }
+        for reason in summary.precisions.iter_mut().flat_map(|row| &mut row.runtime_refusal) {
+            *reason = paths.text(reason);
+        }
         let mut files = std::collections::HashMap::new();
         for frame in self.ops.iter_mut().flat_map(|op| &mut op.stack) {
             let file =

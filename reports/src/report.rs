@@ -9,7 +9,7 @@ use crate::run::{Group, GroupBy, LiveMemory, Plan, Run, Whose, ratio, with_rest}
 use crate::text::{bytes, duration, integer, percent, prefix, short_op, significant};
 
 /// The charts that a run may have, as their files are named.
-pub(crate) const CHARTS: [&str; 11] = [
+pub(crate) const CHARTS: [&str; 12] = [
     "runtime",
     "layers",
     "cost",
@@ -21,6 +21,7 @@ pub(crate) const CHARTS: [&str; 11] = [
     "audit",
     "batches",
     "placement",
+    "precision",
 ];
 
 const BARS: usize = 14;
@@ -68,6 +69,7 @@ impl<'a> Report<'a> {
             self.audit_chart(),
             self.batches_chart(),
             self.run.summary.placement.as_ref().map(crate::Placement::chart),
+            self.run.precision_chart(),
         ];
         let summary = &self.run.summary;
         let footer =
@@ -242,13 +244,21 @@ impl<'a> Report<'a> {
         placed.truncate(DOTS);
 
         let ridge = (ceilings.gflop_per_s / ceilings.gb_per_s, ceilings.gflop_per_s);
-        let points = || placed.iter().map(|(point, ..)| *point).chain([ridge]);
+        let narrow = self.run.narrow_ceilings();
+        let ridges = narrow.iter().map(|&(_, speed)| (speed / ceilings.gb_per_s, speed)).chain([ridge]);
+        let points = || placed.iter().map(|(point, ..)| *point).chain(ridges.clone());
         let x = Axis::logarithmic("FLOPs per byte", points().map(|point| point.0));
         let y = Axis::logarithmic("GFLOP/s", points().map(|point| point.1));
         let start = x.ends()[0].max(y.ends()[0] / ceilings.gb_per_s);
         let roof = vec![(start, start * ceilings.gb_per_s), ridge, (x.ends()[1], ridge.1)];
         let mut series =
             vec![Series { name: "roof".into(), ink: Ink::Text, shape: Shape::Line, points: roof }];
+        for (&(name, speed), ink) in narrow.iter().zip([Ink::Green, Ink::Red, Ink::Muted]) {
+            let slope = speed.min(ridge.1);
+            let corners = [slope, speed].map(|speed| (speed / ceilings.gb_per_s, speed));
+            let points = corners.into_iter().chain([(x.ends()[1], speed)]).skip(usize::from(speed <= ridge.1));
+            series.push(Series { name: format!("roof for {name}"), ink, shape: Shape::Line, points: points.collect() });
+        }
         for (bound, ink) in [
             (Bound::Compute, Ink::Blue),
             (Bound::Memory, Ink::Orange),
@@ -266,7 +276,7 @@ impl<'a> Report<'a> {
             });
         }
         let subtitle = format!(
-            "A dot for each op type and shape, sized by its time. The roof is {} GFLOP/s and {} GB/s, as measured on this machine.",
+            "A dot for each op type and shape, sized by its time. The roof is {} GFLOP/s in f32, and {} GB/s, as measured on this machine.",
             significant(ceilings.gflop_per_s),
             significant(ceilings.gb_per_s),
         );

@@ -242,7 +242,7 @@ pub(crate) fn checksum(bytes: &[u8]) -> u32 {
 }
 
 /// An edited index must not reach outside its folder.
-fn is_inside(name: &str) -> bool {
+pub(crate) fn is_inside(name: &str) -> bool {
     Path::new(name).file_name() == Some(name.as_ref())
 }
 

@@ -21,6 +21,7 @@ mod nn;
 mod objects;
 mod onnx;
 mod options;
+pub mod precision;
 mod recount;
 mod resource;
 mod results;

@@ -53,6 +53,14 @@ impl Graph {
         (graph, written)
     }
 
+    /// The graph with its constants bound, where its inputs have no values.
+    pub fn bound_without_values(&self) -> Graph {
+        let mut graph = self.clone();
+        let unknown = |input| Tensor::elided(self.inputs[input].ty.clone());
+        graph.bind(unknown, &mut self.initial_state(unknown));
+        graph
+    }
+
     /// Puts constants in the place of what cannot change from step to step, and takes the variables
     /// that became constants out of `state`.
     pub(crate) fn bind(&mut self, value_of: impl Fn(InputId) -> Tensor, state: &mut State) {

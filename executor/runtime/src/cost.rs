@@ -44,9 +44,7 @@ pub type Costs = SecondaryMap<OriginId, Option<Cost>>;
 impl Graph {
     /// The costs of the as-written plan, for a graph whose inputs have no values.
     pub fn costs_as_written(&self) -> Result<Costs> {
-        let mut graph = self.clone();
-        let unknown = |input| opscope_ir::Tensor::elided(self.inputs[input].ty.clone());
-        graph.bind(unknown, &mut self.initial_state(unknown));
+        let mut graph = self.bound_without_values();
         rewrite::rewrite(&mut graph, PlanKind::AsWritten)?;
         Ok(graph.costs())
     }
@@ -71,7 +69,8 @@ impl Graph {
         costs
     }
 
-    fn cost(&self, node: &Node) -> Option<Cost> {
+    /// Of one call; `None` if it depends on data.
+    pub fn cost(&self, node: &Node) -> Option<Cost> {
         let bytes = |values: &[ValueId]| {
             values.iter().fold(0u64, |sum, &value| sum.saturating_add(self.footprint(value)))
         };

@@ -63,6 +63,11 @@ impl Session {
         &self.environment
     }
 
+    /// With its constants bound.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
     /// Rewrites the graph, chooses kernels and packs weights. The variables start again.
     pub fn plan(&mut self, kind: PlanKind) -> Result<Plan> {
         self.plan_of(self.graph.clone(), kind)
@@ -81,7 +86,8 @@ impl Session {
         Ok(plan)
     }
 
-    fn plan_of(&mut self, mut graph: Graph, kind: PlanKind) -> Result<Plan> {
+    /// The plan of an edited copy of [`Session::graph`].
+    pub fn plan_of(&mut self, mut graph: Graph, kind: PlanKind) -> Result<Plan> {
         let rewrites = rewrite::rewrite(&mut graph, kind)?;
         let mut plan = Plan::new(graph, &self.environment, self.machine.held_bytes())?;
         plan.rewrites = rewrites;

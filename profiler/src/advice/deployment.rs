@@ -2,11 +2,11 @@
 
 use opscope_ir::Name;
 use opscope_reports::{
-    AdviceKind, Baseline, GroupBy, NextStep, Op, Paths, Run, Runtime, THREADS, duration,
-    joined_ops, percent,
+    AdviceKind, Baseline, GroupBy, NextStep, Run, Runtime, THREADS, duration,
+    joined_ops,
 };
 
-use super::{Case, Idea, Trial, deployed_ms};
+use super::{Case, Idea, Trial};
 use crate::Settings;
 
 /// Op types on which the runtime is far from good kernels.
@@ -96,33 +96,5 @@ pub(crate) fn next_steps(run: &Run, dimensions: &[Name]) -> Vec<NextStep> {
         let flag = shlex::try_quote(name).ok()?;
         Some(step(format!("How does the time follow {name}?"), format!("--sweep {flag}=1,8,64")))
     });
-    runtime.into_iter().chain(quantization(run)).chain(sizes).chain(threads).collect()
-}
-
-/// ONNX Runtime quantizes the matrix products of a float model with one call, and no calibration.
-fn quantization(run: &Run) -> Option<NextStep> {
-    const WORTH_QUANTIZING: f64 = 0.5;
-    let (model, runtime) = (&run.summary.model, run.summary.runtime.as_ref()?);
-    let is_float_product = |op: &&Op| {
-        op.macs > Some(0)
-            && op.inputs.iter().all(|shape| shape.ends_with("f32"))
-            && op.inputs.iter().any(|shape| shape.matches('x').count() == 2)
-    };
-    let share = run.ops.iter().filter(is_float_product).map(deployed_ms).sum::<f64>()
-        / runtime.instrumented_ms?;
-    let code =
-        "import sys; from onnxruntime.quantization import quantize_dynamic as q; q(*sys.argv[1:])";
-    // A path that was shortened for privacy cannot be typed.
-    let path = Paths::here().path(&model.name);
-    let path = shlex::try_quote(if path.starts_with(['…', '~']) { "MODEL" } else { &path }).ok()?;
-    (runtime.name == Runtime::OnnxRuntime && share >= WORTH_QUANTIZING).then(|| NextStep {
-        question: format!(
-            "Products with f32 weights take {} of the time. Does int8 pay? It costs some accuracy.",
-            percent(share)
-        ),
-        command: format!(
-            "python -c '{code}' {path} int8.onnx\nopscope diff {path} int8.onnx --runtime {}",
-            runtime.name
-        ),
-    })
+    runtime.into_iter().chain(super::precision::next_step(run)).chain(sizes).chain(threads).collect()
 }

@@ -7,6 +7,7 @@ mod constants;
 mod copies;
 mod deployment;
 mod placement;
+mod precision;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -44,6 +45,7 @@ const RULES: &[fn(&Case) -> Vec<Idea>] = &[
     placement::cutting_ops,
     deployment::slow_kernels,
     deployment::fewer_threads,
+    precision::narrower,
 ];
 
 /// What the rules look at.
@@ -60,7 +62,7 @@ pub(crate) struct Idea {
     kind: AdviceKind,
     /// What is the matter and what to do, in the user's terms.
     text: String,
-    price: &'static str,
+    price: String,
     /// The op to look at first.
     op_id: Option<u32>,
     trial: Option<Trial>,
@@ -168,8 +170,8 @@ fn places(ops: &[&Op]) -> String {
 }
 
 impl Idea {
-    fn new(kind: AdviceKind, text: String, price: &'static str, ops: &[&Op]) -> Idea {
-        Idea { kind, text, price, op_id: ops.first().map(|op| op.id), trial: None, estimate: None }
+    fn new(kind: AdviceKind, text: String, price: &str, ops: &[&Op]) -> Idea {
+        Idea { kind, text, price: price.into(), op_id: ops.first().map(|op| op.id), trial: None, estimate: None }
     }
 }
 
@@ -194,7 +196,7 @@ pub(crate) fn weigh(ideas: Vec<Idea>, bench: &mut Bench, run: &mut Run) -> Resul
         run.advice.push(Advice {
             kind,
             text,
-            price: price.into(),
+            price,
             source: op_id.and_then(|id| run.op(id)).map(Op::place),
             op_id,
             saves_ms: gain.saves_ms,

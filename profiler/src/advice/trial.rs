@@ -2,12 +2,11 @@
 
 use std::cell::RefCell;
 
-use opscope_ir::Tensor;
-use opscope_reports::{Basis, mean, mean_interval};
+use opscope_reports::{Basis, Sample, mean, mean_interval};
 use opscope_runtime::{Change, PlanKind};
 
 use super::{FUSED_PLAN, Gain, WORTH_CHANGING};
-use crate::measure::{PlanVariant, TimedStep, Variant, measure};
+use crate::measure::{PlanVariant, Variant, Whole, measure};
 use crate::runtime::Deployed;
 use crate::workload::Workload;
 use crate::{Budget, Error, Model, Result, Settings};
@@ -77,49 +76,34 @@ fn compare(
     let (mut before, mut after) = (Whole("before", before), Whole("after", after));
     let mut attempt = |budget| {
         let samples = measure(&mut [&mut before, &mut after], 0, budget, &mut |_| ())?.samples;
-        let [before, after] = ["before", "after"].map(|name| {
-            samples.iter().filter(move |s| s.kept && s.variant == name).map(|s| s.time_ms)
-        });
-        let savings: Vec<_> =
-            before.clone().zip(after).map(|(before, after)| before - after).collect();
-        let (interval_ms, of_ms) = (mean_interval(&savings), mean(before).unwrap_or(0.0));
-        let saves_ms = mean(savings).unwrap_or(0.0);
-        Ok::<_, Error>(Gain { saves_ms, interval_ms, of_ms, whose: whose.into(), basis })
+        Ok::<_, Error>(Gain::between(&samples, ["before", "after"], basis, whose))
     };
-    let is_sure = |gain: &Gain| gain.interval_ms.is_some_and(|(low, _)| low > 0.0);
     let mut gain = attempt(budget)?;
     // A gain that noise may hide gets one longer look.
-    if !is_sure(&gain) && gain.saves_ms >= WORTH_CHANGING * gain.of_ms {
+    if !gain.is_sure() && gain.saves_ms >= WORTH_CHANGING * gain.of_ms {
         gain = attempt(match budget {
             Budget::Time(time) => Budget::Time(time * LONGER),
             Budget::Runs(runs) => Budget::Runs(runs.saturating_mul(LONGER)),
             Budget::Quick => budget,
         })?;
     }
-    Ok(Some(gain).filter(is_sure))
+    Ok(Some(gain).filter(Gain::is_sure))
 }
 
-/// A variant under another name, of which only whole runs are timed.
-struct Whole<'a>(&'static str, &'a mut dyn Variant);
-
-impl Variant for Whole<'_> {
-    fn name(&self) -> &'static str {
-        self.0
+impl Gain {
+    /// From the first variant's runs to the second's, as pairs of one round.
+    pub(super) fn between(samples: &[Sample], variants: [&str; 2], basis: Basis, whose: &str) -> Gain {
+        let [before, after] = variants.map(|name| {
+            let runs = samples.iter().filter(move |s| s.kept && !s.instrumented && s.variant == name);
+            runs.map(|sample| sample.time_ms)
+        });
+        let savings: Vec<_> =
+            before.clone().zip(after).map(|(before, after)| before - after).collect();
+        let (interval_ms, of_ms) = (mean_interval(&savings), mean(before).unwrap_or(0.0));
+        Gain { saves_ms: mean(savings).unwrap_or(0.0), interval_ms, of_ms, whose: whose.into(), basis }
     }
 
-    fn run(&mut self) -> Result<f64> {
-        self.1.run()
-    }
-
-    fn run_instrumented(&mut self) -> Result<Option<f64>> {
-        Ok(None)
-    }
-
-    fn results(&mut self) -> Result<Vec<Tensor>> {
-        self.1.results()
-    }
-
-    fn steps(&mut self) -> Result<Vec<TimedStep>> {
-        Ok(Vec::new())
+    pub(super) fn is_sure(&self) -> bool {
+        self.interval_ms.is_some_and(|(low, _)| low > 0.0)
     }
 }

@@ -11,7 +11,7 @@ use opscope_reports::variant::CALIBRATION;
 use opscope_reports::{Note, Sample, keep_quiet_rounds, run_ms};
 
 pub(crate) use self::plan::PlanVariant;
-pub(crate) use self::variant::{TimedStep, Variant};
+pub(crate) use self::variant::{TimedStep, Variant, Whole};
 use crate::{Budget, Result, host};
 
 /// A run shorter than this may keep its weights in cache, from where another variant evicts them.
@@ -166,6 +166,8 @@ mod tests {
         fn clock_ms(&self) -> Option<f64> {
             Some(1.0)
         }
+
+        fn rewind(&mut self) {}
 
         fn results(&mut self) -> Result<Vec<Tensor>> {
             Ok(Vec::new())

@@ -48,7 +48,7 @@ impl<'a> PlanVariant<'a> {
         Ok(PlanVariant::of(workload, plan, "changed"))
     }
 
-    fn of(workload: &'a RefCell<Workload>, plan: Plan, name: &'static str) -> PlanVariant<'a> {
+    pub fn of(workload: &'a RefCell<Workload>, plan: Plan, name: &'static str) -> PlanVariant<'a> {
         PlanVariant {
             calls: Vec::new(),
             starts_ms: Vec::new(),
@@ -109,6 +109,10 @@ impl Variant for PlanVariant<'_> {
 
     fn clock_ms(&self) -> Option<f64> {
         Some((self.calls.iter().sum::<u64>() + 1) as f64 * self.reading_ms)
+    }
+
+    fn rewind(&mut self) {
+        self.has_run = false;
     }
 
     fn results(&mut self) -> Result<Vec<Tensor>> {

@@ -1,5 +1,7 @@
 //! One way to run a model: a plan of ours, or the user's runtime.
 
+use std::ops::DerefMut;
+
 use opscope_ir::Tensor;
 use opscope_runtime::OriginId;
 
@@ -21,11 +23,43 @@ pub(crate) trait Variant {
         None
     }
 
+    /// Makes the first request that of the next run.
+    fn rewind(&mut self);
+
     /// The results of the last run.
     fn results(&mut self) -> Result<Vec<Tensor>>;
 
     /// What the instrumented runs measured. Nothing runs after this.
     fn steps(&mut self) -> Result<Vec<TimedStep>>;
+}
+
+/// A variant under another name, of which only whole runs are timed.
+pub(crate) struct Whole<V>(pub &'static str, pub V);
+
+impl<V: DerefMut<Target: Variant>> Variant for Whole<V> {
+    fn name(&self) -> &'static str {
+        self.0
+    }
+
+    fn run(&mut self) -> Result<f64> {
+        self.1.run()
+    }
+
+    fn run_instrumented(&mut self) -> Result<Option<f64>> {
+        Ok(None)
+    }
+
+    fn rewind(&mut self) {
+        self.1.rewind();
+    }
+
+    fn results(&mut self) -> Result<Vec<Tensor>> {
+        self.1.results()
+    }
+
+    fn steps(&mut self) -> Result<Vec<TimedStep>> {
+        Ok(Vec::new())
+    }
 }
 
 /// The finest unit that a variant can time. No step lies inside another.

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod baseline;
+mod ceilings;
 mod deployed;
 mod findings;
 mod least;
@@ -19,6 +20,7 @@ use opscope_lower::Dialect;
 use opscope_reports::{self as reports, Baseline, Note, Port, Run, Sorted, Summary};
 use opscope_runtime::{Costs, Plan, PlanKind, Role};
 
+pub(crate) use self::agreement::largest_difference;
 use self::deployed::UsersRuntime;
 use self::findings::Evidence;
 use self::least::FusedWork;
@@ -27,6 +29,7 @@ pub(crate) use self::provenance::describe;
 use crate::advice::{self, Bench, Case};
 use crate::measure::{Measurement, PlanVariant, Variant, measure, milliseconds};
 use crate::placement::placement;
+use crate::precision::Trials;
 use crate::workload::Workload;
 use crate::{Budget, ErrorKind, Model, Result, Settings, host};
 
@@ -53,7 +56,7 @@ impl Model {
         let (mut run, work) = self.measured(settings, budget, Depth::WithAdvice, progress)?;
         // After the model's memory and threads are gone. Without room for it there is no roofline.
         run.summary.ceilings =
-            host::ceilings(settings.thread_count(), settings.memory_limit()).ok();
+            ceilings::ceilings(settings.thread_count(), settings.memory_limit()).ok();
         // A trace may be of another machine, whose limits are unknown.
         if let Some(ceilings) = run.summary.ceilings.filter(|_| settings.trace.is_none()) {
             work.bound(&mut run, ceilings);
@@ -105,15 +108,24 @@ impl Model {
         let mut run = Run::default();
         run.summary = self.summary(&workload.borrow(), settings, milliseconds(setup));
 
-        let steps = plans.iter().flatten().map(|own| own.plan.steps.len()).sum();
+        // Converting takes about as long as measuring.
+        let converting = if settings.precisions.is_empty() { 0.0 } else { 0.5 };
+        let mut trials = Trials::new(self, workload, settings, plans.is_some(), &mut |share| progress(converting * share))?;
+        let progress = &mut |share| progress(converting + (1.0 - converting) * share);
+
+        let steps = plans.iter().flatten().map(|own| own.plan.steps.len()).sum::<usize>() + trials.step_count();
         let ours = plans.iter_mut().flatten().map(|own| own as &mut dyn Variant);
         let theirs = runtime.as_mut().and_then(UsersRuntime::variant);
         let mut variants: Vec<_> = ours.chain(theirs.map(|v| v as &mut dyn Variant)).collect();
+        let in_float = variants.len();
+        variants.extend(trials.variants().into_iter().map(|v| v as &mut dyn Variant));
         let waiting = host::Waiting::start();
         let Measurement { samples, results, unreconciled } =
             measure(&mut variants, steps, budget, progress)?;
         run.summary.waiting_share = waiting.and_then(host::Waiting::share);
         run.samples = samples;
+        let fused = plans.as_mut().map(|[_, fused]| fused as &mut dyn Variant);
+        trials.compare(fused, runtime.as_mut().and_then(UsersRuntime::variant))?;
 
         let (shared, mut borrowed) = (workload, workload.borrow_mut());
         let workload = &mut *borrowed;
@@ -136,7 +148,7 @@ impl Model {
             run.steps.extend(table.stored(own.name(), own.steps()?));
         }
         if let Some(runtime) = runtime {
-            let compared = match &results[..] {
+            let compared = match &results[..in_float] {
                 [ours, _, theirs] if !run.ops.iter().any(|op| op.skipped) => {
                     Some([&ours[..], theirs])
                 }
@@ -145,6 +157,7 @@ impl Model {
             runtime.record(&mut run, &table, compared, graph)?;
         }
         run.estimate()?;
+        trials.record(&mut run, &table, workload)?;
         let rows = |origin| run.op(table.ids[origin]?);
         let placed =
             placement(graph, &|| costs[0].clone(), settings, plans.is_some().then_some(&rows))?;

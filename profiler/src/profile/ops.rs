@@ -68,10 +68,14 @@ impl OpTable {
         id
     }
 
+    /// Whether the op takes time as written.
+    pub fn works(&self, origin: OriginId) -> bool {
+        !self.steps_of[origin].is_empty()
+    }
+
     /// These ops without the constants and views that take no time, unless there are no others.
     pub fn working(&self, origins: &[OriginId]) -> Vec<OriginId> {
-        let works = |origin: &OriginId| !self.steps_of[*origin].is_empty();
-        let working: Vec<_> = origins.iter().copied().filter(works).collect();
+        let working: Vec<_> = origins.iter().copied().filter(|&id| self.works(id)).collect();
         if working.is_empty() { origins.into() } else { working }
     }
 

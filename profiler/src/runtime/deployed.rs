@@ -1,5 +1,6 @@
 //! A model in the user's runtime, as one of the variants that are measured.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use opscope_ir::{DType, Tensor};
@@ -7,12 +8,15 @@ use opscope_reports::Runtime;
 use opscope_runtime::Environment;
 use serde_json::json;
 
-use super::job;
+use super::{Recipe, job};
 use super::process::{Answer, Driver};
 use super::tie::{self, SourceOps};
 use crate::measure::{TimedStep, Variant};
 use crate::workload::Workload;
 use crate::{Error, Model, Result, Settings};
+
+/// The part of the driver's folder that a quantizer writes to.
+const CONVERTED: &str = "converted";
 
 pub(crate) struct Deployed {
     runtime: Runtime,
@@ -37,9 +41,33 @@ impl Deployed {
         workload: &Workload,
         settings: &Settings,
     ) -> Result<Deployed> {
+        Deployed::load(runtime, model, workload, settings, None)
+    }
+
+    /// The same, after the runtime's quantizer has converted the model.
+    pub fn converted(
+        runtime: Runtime,
+        model: &Model,
+        workload: &Workload,
+        settings: &Settings,
+        recipe: &Recipe,
+    ) -> Result<Deployed> {
+        Deployed::load(runtime, model, workload, settings, Some(recipe))
+    }
+
+    fn load(
+        runtime: Runtime,
+        model: &Model,
+        workload: &Workload,
+        settings: &Settings,
+        recipe: Option<&Recipe>,
+    ) -> Result<Deployed> {
         job::check(runtime, model, settings)?;
         let mut driver = Driver::start(runtime, settings)?;
         let requests = job::write(driver.folder(), runtime, model, workload, settings)?;
+        if let Some(recipe) = recipe {
+            driver.ask(json!(["convert", recipe.script, Path::new(CONVERTED).join(&recipe.model_file)]))?;
+        }
         let Answer::Loaded(version) = driver.ask(json!(["load"]))? else {
             return Err(out_of_turn());
         };
@@ -58,6 +86,17 @@ impl Deployed {
             profiled: Some(0),
             warnings: Vec::new(),
         })
+    }
+
+    /// The names and contents of what the quantizer wrote.
+    pub fn converted_files(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let folder = self.driver.folder().join(CONVERTED);
+        let read = |entry: std::io::Result<std::fs::DirEntry>| {
+            let entry = entry?;
+            Ok((entry.file_name().to_string_lossy().into_owned(), std::fs::read(entry.path())?))
+        };
+        let files: std::io::Result<_> = std::fs::read_dir(&folder).and_then(|entries| entries.map(read).collect());
+        files.map_err(|cause| Error::invalid(cause).in_file(folder.display()))
     }
 
     pub fn version(&self) -> &str {
@@ -99,6 +138,10 @@ impl Variant for Deployed {
             Answer::NoProfiler(reason) => Err(Error::invalid(reason)),
             _ => Err(out_of_turn()),
         }
+    }
+
+    fn rewind(&mut self) {
+        self.runs = 0;
     }
 
     fn results(&mut self) -> Result<Vec<Tensor>> {

@@ -146,7 +146,7 @@ pub(super) fn write(
         },
         entry: entry(runtime, module, &workload.entry, signature)?,
         threads: settings.thread_count(),
-        requests: workload.requests.len().max(1),
+        requests: workload.request_count(),
         inputs,
         outputs: outputs(model, workload, signature, settings),
         initializers: module.bundle.initializers.iter().map(|name| &**name).collect(),

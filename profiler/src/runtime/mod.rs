@@ -3,6 +3,7 @@
 mod deployed;
 mod job;
 mod process;
+mod recipe;
 mod recorded;
 #[cfg(test)]
 mod tests;
@@ -11,3 +12,4 @@ mod trace;
 
 pub(crate) use deployed::Deployed;
 pub(crate) use trace::{Trace, read_trace};
+pub(crate) use self::recipe::{Recipe, quantizers_name};

@@ -1,6 +1,7 @@
 //! What is in a model, found without running it.
 
 pub(crate) mod parameters;
+mod quantizable;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -38,6 +39,7 @@ impl Model {
                     )),
                 }
                 stats.placement = self.placement(&lowered, settings)?;
+                stats.quantizable = quantizable::quantizable(&lowered, &stats);
                 add_costs(&mut stats, lowered);
             }
             Err(error @ (Error::Interrupted | Error::OutOfMemory { .. })) => {
@@ -215,7 +217,7 @@ fn add_costs(stats: &mut Stats, lowered: Lowered) {
 }
 
 /// Groups ops by type and reason, the most frequent first.
-fn obstacles<'a>(ops: impl IntoIterator<Item = (&'a str, &'a str, u64)>) -> Vec<Obstacle> {
+pub(crate) fn obstacles<'a>(ops: impl IntoIterator<Item = (&'a str, &'a str, u64)>) -> Vec<Obstacle> {
     let mut counts = BTreeMap::<(&str, &str), u64>::new();
     for (op, reason, count) in ops {
         let sum = counts.entry((op, reason)).or_default();

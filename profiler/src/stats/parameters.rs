@@ -5,12 +5,30 @@ use std::collections::{BTreeMap, HashSet};
 use opscope_datasets::usages;
 use opscope_ir::{Attribute, DType, Module, Tensor, TensorType};
 use opscope_reports::Parameters;
+use opscope_runtime::ops::Op;
 use opscope_runtime::{Graph, Role};
 
 /// Constants other than scalars, and the values of variables.
 pub(crate) fn stored(module: &Module) -> Vec<Parameters> {
     let mut tensors = Vec::from_iter(module.bundle.variables.values());
     add_constants(module, &mut tensors);
+    distinct(tensors)
+}
+
+/// The bytes of the constants that a run of a bound graph reads.
+pub(crate) fn held_bytes(graph: &Graph) -> u64 {
+    let constants = graph.walk(Graph::MAIN).filter_map(|id| match &graph[id].op {
+        Op::Constant(tensor) if !tensor.is_splat() && !tensor.shape().is_empty() => Some(tensor),
+        _ => None,
+    });
+    total_bytes(&distinct(constants.collect()))
+}
+
+pub(crate) fn total_bytes(rows: &[Parameters]) -> u64 {
+    rows.iter().map(|row| row.bytes).fold(0, u64::saturating_add)
+}
+
+fn distinct(tensors: Vec<&Tensor>) -> Vec<Parameters> {
     let mut seen = HashSet::new();
     let is_new = |tensor: &&Tensor| {
         tensor.storage_address().is_none_or(|at| seen.insert((at, bytes(tensor.ty()))))
@@ -41,8 +59,16 @@ pub(crate) fn unstored(graph: &Graph, stored: &[Parameters]) -> Vec<Parameters> 
         Role::Elided | Role::Substitute => false,
     });
     let rows = by_element_type(weights.map(|(_, input)| &input.ty));
-    let size = |rows: &[Parameters]| rows.iter().map(|row| row.bytes).fold(0, u64::saturating_add);
-    if size(&rows) > size(stored) { rows } else { Vec::new() }
+    if total_bytes(&rows) > total_bytes(stored) { rows } else { Vec::new() }
+}
+
+/// Makes constants of the arguments that stand for the weights which a file lacks. Says if any did.
+pub(crate) fn freeze_weights(graph: &mut Graph, stored: &[Parameters]) -> bool {
+    let (usages, lacks_weights) = (usages(graph), !unstored(graph, stored).is_empty());
+    let weights = graph.inputs.iter_mut().filter(|(id, input)| {
+        lacks_weights && input.role == Role::Argument && usages[*id].is_parameter()
+    });
+    weights.map(|(_, input)| input.role = Role::Frozen).count() > 0
 }
 
 /// Files pack what is narrower than a byte, but for booleans.

@@ -19,7 +19,7 @@ use self::given::{Given, match_inputs};
 use self::refusal::refuse_failures;
 pub(crate) use self::refusal::refuse_stand_ins;
 use self::requests::cycle;
-use crate::stats::parameters::{stored, unstored};
+use crate::stats::parameters::{freeze_weights, stored, unstored};
 use crate::{Error, Model, Result, Settings};
 
 /// How long a loop that synthetic values steer may go on before it is suspect.
@@ -39,6 +39,7 @@ pub(crate) struct Workload {
     pub stand_ins: Vec<InputId>,
     /// The names that `--dim` can bind.
     pub dimensions: Vec<Name>,
+    pub has_synthetic_values: bool,
     runs: usize,
 }
 
@@ -64,9 +65,15 @@ impl Workload {
         options.given = given.types();
         let lowered = opscope_lower::lower(&model.module, &options).map_err(in_model)?;
         refuse_failures(&lowered, settings).map_err(|error| error.in_file(&model.name))?;
-        let Lowered { graph, entry, notices, mut stand_ins, dimensions, .. } = lowered;
+        let Lowered { mut graph, entry, notices, mut stand_ins, dimensions, .. } = lowered;
         given.close_gaps(&graph)?;
         let mut warnings = [model.warnings.clone(), notices, given.warnings.clone()].concat();
+
+        if !settings.precisions.is_empty() && settings.freeze.is_empty() && settings.freeze_except.is_empty() {
+            warnings.extend(freeze_weights(&mut graph, &stored(&model.module)).then(|| {
+                "Only constant weights can be narrow, so the arguments that look like weights are constants in every plan.".into()
+            }));
+        }
 
         let requests = given.requests(&graph)?;
         let given = match_inputs(&graph, &requests[0], &mut warnings)?;
@@ -107,6 +114,7 @@ impl Workload {
         stand_ins.retain(|id| !given.contains_key(id));
         let dimensions = dimensions.into_iter().map(|(name, _)| name).collect();
         let mut session = Session::new(&graph, values.clone(), environment).map_err(in_model)?;
+        let has_synthetic_values = !synthetic.is_empty();
         session.watch_loops(&graph, synthetic, PATIENCE);
         Ok(Workload {
             graph,
@@ -117,8 +125,13 @@ impl Workload {
             values,
             stand_ins,
             dimensions,
+            has_synthetic_values,
             runs: 0,
         })
+    }
+
+    pub fn request_count(&self) -> usize {
+        self.requests.len().max(1)
     }
 
     /// Gives the arguments the values of the next request, if there are several.

@@ -20,6 +20,7 @@ pub(super) fn summary(run: &Run) -> Result<String> {
     blocks.extend(
         run.summary.placement.iter().flat_map(|own| own.summary()).map(|line| escape(&line)),
     );
+    blocks.extend(run.precisions_markdown());
     let advice = run
         .advice
         .iter()

@@ -22,6 +22,7 @@ impl Report<'_> {
                 "Placement",
                 run.summary.placement.as_ref().map(Placement::html).transpose()?,
             ),
+            ("precision", "Precision", run.precisions_html()?),
             ("time", "Time", Some(self.time_section()?)),
             ("flame", "Flame graph", self.flame_section()?),
             ("fusion", "Fusion", Some(self.fusion_section()?)),
@@ -98,7 +99,7 @@ impl Report<'_> {
                     } }
                     @if !summary.next_steps.is_empty() { h2.small { "What to run next" } }
                     ul.notes { @for step in &summary.next_steps {
-                        li { (printable(&step.question)) @for line in step.command.lines() { br; code { (printable(line)) } } }
+                        li { (printable(&step.question)) br; code { (printable(&step.command)) } }
                     } }
                 }
                 aside {

@@ -117,8 +117,8 @@ impl Report<'_> {
             @if let Some(chart) = self.roofline_chart() { (chart.html()?) }
             p.muted {
                 "A dot can lie above the roof: under the slope, because its tensors were in cache and the roof is main memory's; "
-                "under the flat part, because FLOPs follow the textbook formula and an algorithm such as Winograd's needs fewer, "
-                "or because the roof is for f32. Ops without arithmetic have no dot, but count in the table."
+                "under the flat part, because FLOPs follow the textbook formula and an algorithm such as Winograd's needs fewer. "
+                "Ops without arithmetic have no dot, but count in the table."
             }
             @if !table.is_empty() { h3 { "Most time lost to the roof" } (table.html()) }
         }))

@@ -62,7 +62,7 @@ row! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NextStep {
     pub question: String,
-    /// Flags to add to the same command, or whole commands, one to a line.
+    /// Flags to add to the same command.
     pub command: String,
 }
 

@@ -8,7 +8,7 @@ use polars::prelude::{DataFrame, PolarsResult, col};
 use crate::frame::{Row, from_parquet, to_parquet};
 use crate::report::{CHARTS, Report};
 use crate::run::variant::AS_WRITTEN;
-use crate::run::{Op, Run, Sample, Step, version1};
+use crate::run::{Op, Run, Sample, Step, Summary, version1};
 use crate::store::{Files, Folder, Format};
 use crate::{Error, Export, Result};
 
@@ -42,7 +42,14 @@ impl Run {
         for &export in Export::ALL.iter().filter(|export| **export != Export::Parquet) {
             files.push((export.file_name().into(), self.export(export)?));
         }
-        Folder::create(folder, FORMAT)?.replace(&self.summary, &files)?;
+        let open = Folder::create(folder, FORMAT)?;
+        files.extend(self.files.iter().cloned());
+        // A run that was opened, to be drawn again, keeps the converted models that are still there.
+        if self.files.is_empty() && open.index::<Summary>().is_ok_and(|own| own.started == self.summary.started) {
+            let names = self.summary.precisions.iter().flat_map(|row| row.file_names());
+            files.extend(names.filter_map(|name| Some((name.clone(), fs::read(open.locate(&name)).ok()?))));
+        }
+        open.replace(&self.summary, &files)?;
         Ok(folder.join(REPORT))
     }
 
@@ -75,6 +82,7 @@ impl Run {
             memory: read(&folder, "memory")?,
             peak_tensors: read(&folder, "peak_tensors")?,
             batches: read(&folder, "batches")?,
+            files: Vec::new(),
         };
         if run.ops.iter().enumerate().any(|(position, op)| op.id as usize != position) {
             return Err(Error::damaged(

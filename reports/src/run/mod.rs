@@ -52,6 +52,8 @@ pub struct Run {
     pub memory: Vec<LiveMemory>,
     pub peak_tensors: Vec<PeakTensor>,
     pub batches: Vec<Batch>,
+    /// Converted models and their scripts, by name. [`Run::open`] leaves them in their folder.
+    pub files: Vec<(String, Vec<u8>)>,
 }
 
 pub(crate) const PARTIAL: &str = " (partial)";

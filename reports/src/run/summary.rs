@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Placement;
+use crate::{Converted, Placement};
 use crate::frame::words;
 use crate::run::{NextStep, Note, RuntimeSummary};
 
@@ -42,6 +42,9 @@ pub struct Summary {
     /// On the target that was asked for, or else as the file states.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+    /// The precisions that were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub precisions: Vec<Converted>,
     #[serde(default)]
     pub estimator: Estimator,
     pub ceilings: Option<Ceilings>,
@@ -106,7 +109,12 @@ pub struct Host {
 /// The most that this machine was measured to do, with the run's threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ceilings {
+    /// Of products in `f32`.
     pub gflop_per_s: f64,
+    /// The same with narrow weights or inputs; `None` in runs that did not measure them.
+    pub bf16_gflop_per_s: Option<f64>,
+    pub int8_gop_per_s: Option<f64>,
+    pub int4_gop_per_s: Option<f64>,
     /// From main memory, reads and writes together.
     pub gb_per_s: f64,
 }

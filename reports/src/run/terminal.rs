@@ -32,6 +32,8 @@ impl Run {
             screen.gap();
         }
 
+        self.describe_precisions(&mut screen, view.top.unwrap_or(LAYERS));
+
         let top = view.top.unwrap_or(FINDINGS);
         screen.paragraph(BOLD, "What to change");
         self.without_advice().iter().for_each(|sentence| screen.paragraph(PLAIN, sentence));
@@ -39,12 +41,7 @@ impl Run {
             screen.paragraph(PLAIN, &format!("{number}. {} {}", advice.text, advice.terms()));
         }
         for step in &self.summary.next_steps {
-            if step.command.starts_with("--") {
-                screen.paragraph(DIM, &format!("{} Add {}", step.question, step.command));
-            } else {
-                screen.paragraph(DIM, &step.question);
-                step.command.lines().for_each(|line| screen.line(DIM, &format!("  {line}")));
-            }
+            screen.paragraph(DIM, &format!("{} Add {}", step.question, step.command));
         }
         screen.gap();
 

@@ -48,6 +48,7 @@ impl Stats {
             "costs": self.costs.iter().map(cost).collect::<Vec<_>>(),
             "uncosted": self.uncosted,
             "unrunnable": self.unrunnable,
+            "quantizable": self.quantizable,
             "warnings": self.warnings,
             "next_command": self.next_command,
         });

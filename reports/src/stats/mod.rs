@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::frame::row;
-use crate::{Placement, Port};
+use crate::{Placement, Port, Quantizable};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -33,6 +33,8 @@ pub struct Stats {
     /// Ops that are left out of `costs`.
     pub uncosted: Vec<Obstacle>,
     pub unrunnable: Vec<Obstacle>,
+    /// `None` without products or convolutions.
+    pub quantizable: Option<Quantizable>,
     pub warnings: Vec<String>,
     /// A shell command, already quoted.
     pub next_command: Option<String>,
@@ -89,8 +91,8 @@ impl TypeCost {
     }
 }
 
-/// Ops of one type that cannot be costed, run or clustered for one reason.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// Ops of one type that cannot be costed, run, quantized or clustered for one reason.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
 pub struct Obstacle {
     pub op: String,
     pub count: u64,

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod contraction;
+mod edit;
 mod indexing;
 mod shape;
 mod state;

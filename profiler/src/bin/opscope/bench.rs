@@ -21,6 +21,8 @@ pub struct Arguments {
     #[command(flatten)]
     execution: Execution,
     #[command(flatten)]
+    narrowing: flags::Narrowing,
+    #[command(flatten)]
     deployment: Deployment,
     #[command(flatten)]
     length: Length,
@@ -28,6 +30,7 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result<()> {
     let (mut settings, budget) = (arguments.execution.settings(), arguments.length.budget());
+    arguments.narrowing.add_to(&mut settings);
     arguments.deployment.add_to(&mut settings)?;
     let model = Model::open_with(&arguments.model, &settings.reading)?;
     let latency = model.bench(

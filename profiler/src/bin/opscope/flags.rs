@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
-use opscope::{Budget, PlanKind, Runtime, Settings};
+use opscope::{Budget, PlanKind, Precision, Runtime, Settings};
 use opscope_reports::{GroupBy, View};
 
 use crate::stop;
@@ -146,6 +147,33 @@ impl Deployment {
         (settings.runtime, settings.python) = (self.runtime, self.python);
         Ok(())
     }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Precision")]
+pub struct Narrowing {
+    /// Run a float model at a narrower precision. A profile takes a list, or all
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = precisions())]
+    precision: Vec<Vec<Precision>>,
+    /// Keep in float the layers that would take the error past this share of the results' size
+    #[arg(long, value_name = "E", requires = "precision", value_parser = share)]
+    max_error: Option<f64>,
+}
+
+impl Narrowing {
+    pub fn add_to(self, settings: &mut Settings) {
+        (settings.precisions, settings.max_error) = (self.precision.concat(), self.max_error);
+    }
+}
+
+fn precisions() -> impl TypedValueParser<Value = Vec<Precision>> {
+    let words = Precision::ALL.iter().map(|precision| precision.word()).chain(["all"]);
+    PossibleValuesParser::new(words).map(|word| word.parse().map_or(Precision::ALL.to_vec(), |one| vec![one]))
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text.parse().ok().filter(|share: &f64| share.is_finite() && *share > 0.0);
+    share.ok_or("give a positive number, such as 0.01 for 1%")
 }
 
 #[derive(Args)]

@@ -34,6 +34,8 @@ pub struct Arguments {
     #[command(flatten)]
     execution: Execution,
     #[command(flatten)]
+    narrowing: flags::Narrowing,
+    #[command(flatten)]
     deployment: Deployment,
     /// Take the runtime's times from a profile that it wrote, perhaps on another machine
     #[arg(long, value_name = "FILE", conflicts_with = "runtime")]
@@ -49,6 +51,7 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let mut settings = arguments.execution.settings();
     (settings.baseline, settings.trace) = (arguments.baseline, arguments.trace);
+    arguments.narrowing.add_to(&mut settings);
     arguments.deployment.add_to(&mut settings)?;
     settings.target = arguments.placing.open()?;
     let folder = arguments.out.unwrap_or_else(|| new_folder(&arguments.model));

@@ -32,10 +32,13 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     execution: Execution,
+    #[command(flatten)]
+    narrowing: flags::Narrowing,
 }
 
 pub fn main(arguments: Arguments) -> Result<()> {
     let mut settings = arguments.execution.settings();
+    arguments.narrowing.add_to(&mut settings);
     settings.allow_synthetic = arguments.allow_synthetic;
     let read = settings.inputs.iter().chain([&arguments.model]).map(AsRef::as_ref);
     arguments

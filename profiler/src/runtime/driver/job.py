@@ -81,6 +81,13 @@ class Job:
             for request in range(self.requests)
         ]
 
+    def write_requests(self) -> list[Path]:
+        """A file for each request, with its arguments under each of their names."""
+        paths = [self.folder / f"request{number}.npz" for number in range(self.requests)]
+        for path, request in zip(paths, self.values("argument")):
+            np.savez(path, **{name: value for each, value in request for name in each.names})
+        return paths
+
     def write_results(self, results: Sequence[Any]) -> None:
         arrays = {f"{index:09}": sent(np.asarray(each)) for index, each in enumerate(results)}
         np.savez(self.folder / "results.npz", **arrays)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import runpy
 import sys
 import threading
 import time
@@ -23,11 +24,30 @@ class Worker:
     """Each method is a command, and gives the answer."""
 
     runner: Runner
+    converted: Path | None = None
+
+    def convert(self, script: str, output: str) -> dict[str, Any]:
+        """Runs a script as its user would, and makes the model that it writes the one to load."""
+        from job import Job
+
+        job = Job(Path(__file__).parent)
+        self.converted, program = job.folder / output, job.folder / "convert.py"
+        self.converted.parent.mkdir()
+        program.write_text(script, encoding="utf-8")
+        files = [program, job.plain_file(), self.converted, *job.write_requests()]
+        sys.argv = [str(file) for file in files]
+        try:
+            runpy.run_path(str(program))
+        except ModuleNotFoundError as error:
+            package = str(error.name).partition(".")[0].replace("_", "-")
+            return {"refused": f"its quantizer needs another package: pip install {package}"}
+        return {"written": None}
 
     def load(self) -> dict[str, Any]:
         from job import Job
 
         job = Job(Path(__file__).parent)
+        job.model = self.converted or job.model
         self.runner = importlib.import_module(f"run_{job.runtime}").load(job)
         self.request = 0
         self.has_results = False

@@ -1,0 +1,43 @@
+"""Converts a float model with LiteRT's quantizer, ai-edge-quantizer.
+
+Usage: python THIS_FILE MODEL.tflite OUTPUT.tflite [CALIBRATION.npz ...]
+
+Each .npz file holds one value for every input of a signature, by name. Only int8 needs them.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from ai_edge_quantizer import qtyping, quantizer
+
+PRECISION = "int8"
+KEEP_IN_FLOAT: list[str] = []
+
+source, target, *calibration = sys.argv[1:]
+converter, op = quantizer.Quantizer(source), qtyping.TFLOperationName
+if PRECISION == "int8-dynamic":
+    converter.add_dynamic_config(".*", op.ALL_SUPPORTED, num_bits=8)
+elif PRECISION == "int8":
+    converter.add_static_config(".*", op.ALL_SUPPORTED, activation_num_bits=8, weight_num_bits=8)
+else:
+    blocks = qtyping.QuantGranularity.BLOCKWISE_32
+    converter.add_dynamic_config(".*", op.FULLY_CONNECTED, num_bits=4, granularity=blocks)
+
+# The model's inputs and results stay in float. An op goes by the name of its output tensor.
+in_float = [(".*", op.INPUT), (".*", op.OUTPUT)]
+in_float += [(f"^{re.escape(name)};", op.ALL_SUPPORTED) for name in KEEP_IN_FLOAT]
+for pattern, kind in in_float:
+    converter.update_quantization_recipe(pattern, kind, algorithm_key="no_quantize")
+
+ranges = None
+if converter.need_calibration:
+    requests = [dict(np.load(path)) for path in calibration]
+    signatures = Interpreter(source).get_signature_list()
+    fed = [key for key, ports in signatures.items() if set(ports["inputs"]) <= set(requests[0])]
+    if not fed:
+        raise ValueError("int8 is calibrated through a signature, and none takes these inputs")
+    ranges = converter.calibrate(dict.fromkeys(fed, requests))
+Path(target).write_bytes(converter.quantize(ranges).quantized_model)
