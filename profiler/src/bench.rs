@@ -135,7 +135,11 @@ impl Model {
                     let workload = &workload.borrow();
                     let mut deployed = match narrow {
                         Some((narrow, _)) => {
-                            let recipe = Recipe::new(runtime, settings.precisions[0], &narrow.kept_names(workload))?;
+                            let recipe = Recipe::new(
+                                runtime,
+                                settings.precisions[0],
+                                &narrow.kept_names(workload),
+                            )?;
                             Deployed::converted(runtime, self, workload, settings, &recipe)?
                         }
                         None => Deployed::start(runtime, self, workload, settings)?,
@@ -145,7 +149,9 @@ impl Model {
                     let title = format!("{} {}", runtime.product(), deployed.version());
                     (Box::new(deployed), Some(title))
                 }
-                (None, Some((_, plan))) => (Box::new(PlanVariant::of(&workload, plan, FUSED)), None),
+                (None, Some((_, plan))) => {
+                    (Box::new(PlanVariant::of(&workload, plan, FUSED)), None)
+                }
                 (None, None) => (Box::new(PlanVariant::new(&workload, kind)?), None),
             };
             let setup = self.reading_time + start.elapsed();

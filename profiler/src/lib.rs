@@ -44,7 +44,8 @@ pub use lowering::Lowered;
 pub use model::Model;
 pub use opscope_import::Options as Reading;
 pub use opscope_reports::{
-    Advice, Baseline, BatchIndex, Clusters, Diff, Note, Placement, Precision, Run, Runtime, Stats, polars,
+    Advice, Baseline, BatchIndex, Clusters, Diff, Note, Placement, Precision, Run, Runtime, Stats,
+    polars,
 };
 pub use opscope_runtime::PlanKind;
 pub use placement::Target;

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import polars
 from onnx import TensorProto, helper, numpy_helper
 
@@ -97,18 +98,65 @@ class Real(Sandbox):
     def test_onnxruntime(self):
         self.check(ONNX, "onnxruntime", "--threads=2")
 
-    def test_the_command_that_tries_int8_names_no_folder(self):
-        model = Path(self.enterContext(tempfile.TemporaryDirectory())) / "product.onnx"
-        x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [64, 512]) for name in "xy")
-        weights = numpy_helper.from_array(np.ones((512, 512), np.float32), "w")
-        product = helper.make_node("MatMul", ["x", "w"], ["y"])
-        graph = helper.make_graph([product], "product", [x], [y], [weights])
-        onnx.save(
-            helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)]), model
-        )
-        steps = str(self.profile(model, "onnxruntime")["next_steps"])
-        self.assertIn("quantize_dynamic", steps)
-        self.assertNotIn(str(model), steps)
+    def two_products(self):
+        """A named Gemm and a MatMul without a name, whose second weights quantize badly."""
+        random = np.random.default_rng(0)
+        weights = random.normal(size=(2, 64, 64)).astype(np.float32)
+        weights[1, 0] = 300
+        x, y, z = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [4, 64]) for n in "xyz")
+        nodes = [
+            helper.make_node("Gemm", ["x", "v"], ["y"], name='a "mild" one', transB=1),
+            helper.make_node("MatMul", ["x", "w"], ["z"]),
+        ]
+        constants = [numpy_helper.from_array(each, name) for each, name in zip(weights, "vw")]
+        graph = helper.make_graph(nodes, "products", [x], [y, z], constants)
+        opsets = [helper.make_opsetid("", 21)]
+        onnx.save(helper.make_model_gen_version(graph, opset_imports=opsets), self.folder / "m.onnx")
+        values = random.normal(size=(4, 64)).astype(np.float32)
+        values[:, 0] = 0
+        np.savez(self.folder / "x.npz", x=values)
+        return values
+
+    def test_onnxruntime_converts_and_its_error_is_that_of_the_kept_file(self):
+        feed = {"x": self.two_products()}
+        found = self.profile("m.onnx", "onnxruntime", "--inputs=x.npz", "--precision=all")
+        bf16, *rows = found["precisions"]
+        self.assertIn("no tool", bf16["runtime_refusal"])
+        self.assertEqual([row["name"] for row in rows], ["int8-dynamic", "int8", "int4-weights"])
+        # Drawing the report again must keep the files.
+        subprocess.run([OPSCOPE, "report", self.folder / "run"], check=True, capture_output=True)
+        right = onnxruntime.InferenceSession(self.folder / "m.onnx").run(None, feed)
+        for row in rows:
+            tried = onnxruntime.InferenceSession(self.folder / "run" / row["file"]).run(None, feed)
+            error = max(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(tried, right))
+            self.assertGreater(error, 0.1)
+            self.assertAlmostEqual(row["runtime_error"], error, places=4)
+        line = [sys.executable, f"run/{rows[1]['script']}", "m.onnx", "again.onnx", "x.npz"]
+        subprocess.run(line, cwd=self.folder, check=True, capture_output=True)
+        again, kept = self.folder / "again.onnx", self.folder / "run" / rows[1]["file"]
+        self.assertEqual(again.read_bytes(), kept.read_bytes())
+
+    def test_onnxruntime_keeps_the_chosen_layers_in_float(self):
+        self.two_products()
+        flags = "--inputs=x.npz", "--precision=int8-dynamic", "--max-error=0.1"
+        [row] = self.profile("m.onnx", "onnxruntime", *flags)["precisions"]
+        self.assertEqual(row["keep_in_float"], ["z"])
+        ops = [node.op_type for node in onnx.load(self.folder / "run" / row["file"]).graph.node]
+        self.assertEqual((ops.count("MatMul"), ops.count("MatMulInteger")), (1, 1))
+
+    def test_litert_converts_and_keeps_the_chosen_layers_in_float(self):
+        def weight_bytes(*flags):
+            [row] = self.profile(LITE, "litert", "--precision=int8", *flags)["precisions"]
+            self.assertTrue(0 < row["runtime_error"] < 0.2, row)
+            line = [OPSCOPE, "stats", self.folder / "run" / row["file"], "--json"]
+            stats = json.loads(subprocess.run(line, check=True, capture_output=True).stdout)
+            self.assertRegex(stats["entries"][0]["inputs"][0]["shape"], "f32$")
+            return row, sum(each["bytes"] for each in stats["parameters"] if each["dtype"] == "f32")
+
+        row, in_float = weight_bytes()
+        mixed, more_in_float = weight_bytes(f"--max-error={0.9 * row['error']}")
+        self.assertNotEqual(mixed["keep_in_float"], [])
+        self.assertGreater(more_in_float, in_float)
 
     def test_weights_that_an_onnx_file_leaves_out(self):
         model = self.folder / "bare.onnx"

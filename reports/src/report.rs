@@ -245,7 +245,8 @@ impl<'a> Report<'a> {
 
         let ridge = (ceilings.gflop_per_s / ceilings.gb_per_s, ceilings.gflop_per_s);
         let narrow = self.run.narrow_ceilings();
-        let ridges = narrow.iter().map(|&(_, speed)| (speed / ceilings.gb_per_s, speed)).chain([ridge]);
+        let ridges =
+            narrow.iter().map(|&(_, speed)| (speed / ceilings.gb_per_s, speed)).chain([ridge]);
         let points = || placed.iter().map(|(point, ..)| *point).chain(ridges.clone());
         let x = Axis::logarithmic("FLOPs per byte", points().map(|point| point.0));
         let y = Axis::logarithmic("GFLOP/s", points().map(|point| point.1));
@@ -256,8 +257,16 @@ impl<'a> Report<'a> {
         for (&(name, speed), ink) in narrow.iter().zip([Ink::Green, Ink::Red, Ink::Muted]) {
             let slope = speed.min(ridge.1);
             let corners = [slope, speed].map(|speed| (speed / ceilings.gb_per_s, speed));
-            let points = corners.into_iter().chain([(x.ends()[1], speed)]).skip(usize::from(speed <= ridge.1));
-            series.push(Series { name: format!("roof for {name}"), ink, shape: Shape::Line, points: points.collect() });
+            let points = corners
+                .into_iter()
+                .chain([(x.ends()[1], speed)])
+                .skip(usize::from(speed <= ridge.1));
+            series.push(Series {
+                name: format!("roof for {name}"),
+                ink,
+                shape: Shape::Line,
+                points: points.collect(),
+            });
         }
         for (bound, ink) in [
             (Bound::Compute, Ink::Blue),

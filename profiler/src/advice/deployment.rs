@@ -2,8 +2,7 @@
 
 use opscope_ir::Name;
 use opscope_reports::{
-    AdviceKind, Baseline, GroupBy, NextStep, Run, Runtime, THREADS, duration,
-    joined_ops,
+    AdviceKind, Baseline, GroupBy, NextStep, Run, Runtime, THREADS, duration, joined_ops,
 };
 
 use super::{Case, Idea, Trial};
@@ -96,5 +95,10 @@ pub(crate) fn next_steps(run: &Run, dimensions: &[Name]) -> Vec<NextStep> {
         let flag = shlex::try_quote(name).ok()?;
         Some(step(format!("How does the time follow {name}?"), format!("--sweep {flag}=1,8,64")))
     });
-    runtime.into_iter().chain(super::precision::next_step(run)).chain(sizes).chain(threads).collect()
+    runtime
+        .into_iter()
+        .chain(super::precision::next_step(run))
+        .chain(sizes)
+        .chain(threads)
+        .collect()
 }

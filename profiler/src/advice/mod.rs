@@ -171,7 +171,14 @@ fn places(ops: &[&Op]) -> String {
 
 impl Idea {
     fn new(kind: AdviceKind, text: String, price: &str, ops: &[&Op]) -> Idea {
-        Idea { kind, text, price: price.into(), op_id: ops.first().map(|op| op.id), trial: None, estimate: None }
+        Idea {
+            kind,
+            text,
+            price: price.into(),
+            op_id: ops.first().map(|op| op.id),
+            trial: None,
+            estimate: None,
+        }
     }
 }
 

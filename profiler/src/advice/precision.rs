@@ -13,9 +13,12 @@ pub(super) fn narrower(case: &Case) -> Vec<Idea> {
     let runtime = case.run.summary.runtime.as_ref().filter(|runtime| !runtime.traced);
     let idea = |row: &Converted| {
         let (variants, error, basis, whose) = match runtime {
-            Some(runtime) => {
-                ([RUNTIME, row.name.in_runtime()], row.runtime_error?, Basis::Runtime, runtime.name.product())
-            }
+            Some(runtime) => (
+                [RUNTIME, row.name.in_runtime()],
+                row.runtime_error?,
+                Basis::Runtime,
+                runtime.name.product(),
+            ),
             None => ([FUSED, row.name.word()], row.error?, Basis::Measured, FUSED_PLAN),
         };
         let limit = row.max_error.or((!row.is_synthetic).then_some(USUAL_LIMIT));
@@ -24,10 +27,16 @@ pub(super) fn narrower(case: &Case) -> Vec<Idea> {
         let text = format!("Convert the model to {}{}.", row.name, file.unwrap_or_default());
         let price = match row.is_synthetic {
             true => "What it does to accuracy is unknown, since some values were synthetic.".into(),
-            false => format!("It changes the results by {} of their size; check your own metric.", percent(error)),
+            false => format!(
+                "It changes the results by {} of their size; check your own metric.",
+                percent(error)
+            ),
         };
-        (gain.is_sure() && limit.is_none_or(|limit| error <= limit))
-            .then(|| Idea { estimate: Some(gain), price, ..Idea::new(AdviceKind::Precision, text, "", &[]) })
+        (gain.is_sure() && limit.is_none_or(|limit| error <= limit)).then(|| Idea {
+            estimate: Some(gain),
+            price,
+            ..Idea::new(AdviceKind::Precision, text, "", &[])
+        })
     };
     let saves_ms = |idea: &Idea| idea.estimate.as_ref().map_or(0.0, |gain| gain.saves_ms);
     let ideas = case.run.summary.precisions.iter().filter_map(idea);

@@ -92,15 +92,27 @@ fn compare(
 
 impl Gain {
     /// From the first variant's runs to the second's, as pairs of one round.
-    pub(super) fn between(samples: &[Sample], variants: [&str; 2], basis: Basis, whose: &str) -> Gain {
+    pub(super) fn between(
+        samples: &[Sample],
+        variants: [&str; 2],
+        basis: Basis,
+        whose: &str,
+    ) -> Gain {
         let [before, after] = variants.map(|name| {
-            let runs = samples.iter().filter(move |s| s.kept && !s.instrumented && s.variant == name);
+            let runs =
+                samples.iter().filter(move |s| s.kept && !s.instrumented && s.variant == name);
             runs.map(|sample| sample.time_ms)
         });
         let savings: Vec<_> =
             before.clone().zip(after).map(|(before, after)| before - after).collect();
         let (interval_ms, of_ms) = (mean_interval(&savings), mean(before).unwrap_or(0.0));
-        Gain { saves_ms: mean(savings).unwrap_or(0.0), interval_ms, of_ms, whose: whose.into(), basis }
+        Gain {
+            saves_ms: mean(savings).unwrap_or(0.0),
+            interval_ms,
+            of_ms,
+            whose: whose.into(),
+            basis,
+        }
     }
 
     pub(super) fn is_sure(&self) -> bool {

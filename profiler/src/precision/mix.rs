@@ -56,7 +56,11 @@ impl<'a> Mixer<'a> {
     ///
     /// Independent errors add up as squares. Arithmetic stands for the time that a layer saves, so
     /// that every command finds the same mix.
-    pub fn keep_within(&mut self, most: f64, errors: &[(OriginId, f64)]) -> Result<BTreeSet<OriginId>> {
+    pub fn keep_within(
+        &mut self,
+        most: f64,
+        errors: &[(OriginId, f64)],
+    ) -> Result<BTreeSet<OriginId>> {
         let harm = |(origin, error): &(OriginId, f64)| error * error / self.macs[origin] as f64;
         let mut worst_first = errors.to_vec();
         worst_first.sort_by(|a, b| harm(b).total_cmp(&harm(a)));
@@ -66,7 +70,9 @@ impl<'a> Mixer<'a> {
             // Most often nothing needs keeping, so that is tried first.
             let count = if fewest == 0 { 0 } else { fewest.midpoint(enough) };
             self.switches.set(worst_first[count..].iter().copied());
-            match error_of(&results(self.workload, &self.plan, self.float.len())?, &self.float) <= most {
+            match error_of(&results(self.workload, &self.plan, self.float.len())?, &self.float)
+                <= most
+            {
                 true => enough = count,
                 false => fewest = count + 1,
             }

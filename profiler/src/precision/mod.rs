@@ -48,7 +48,8 @@ impl NarrowModel {
             }
         }
         let session = &workload.session;
-        let narrowing = Narrowing::new(session.graph(), in_core(precision), &ranges, session.environment())?;
+        let narrowing =
+            Narrowing::new(session.graph(), in_core(precision), &ranges, session.environment())?;
         let (errors, kept) = match (max_error, ranking) {
             _ if narrowing.layers().len() == 0 => Default::default(),
             (Some(most), progress) => {
@@ -72,19 +73,33 @@ impl NarrowModel {
     }
 
     /// For `run` and `bench`, which take one precision; `None` if the settings name none.
-    pub fn only(workload: &mut Workload, settings: &Settings, kind: PlanKind) -> Result<Option<(NarrowModel, Plan)>> {
+    pub fn only(
+        workload: &mut Workload,
+        settings: &Settings,
+        kind: PlanKind,
+    ) -> Result<Option<(NarrowModel, Plan)>> {
         let precision = match settings.precisions[..] {
             [] => return Ok(None),
             [only] if kind == PlanKind::Fused => only,
-            [_] => return Err(Error::invalid("--precision runs the fused plan, so it takes no --plan")),
+            [_] => {
+                return Err(Error::invalid(
+                    "--precision runs the fused plan, so it takes no --plan",
+                ));
+            }
             _ => return Err(Error::invalid("only a profile takes several precisions")),
         };
         let (model, plan) = NarrowModel::new(workload, precision, settings.max_error, None)?;
         if model.narrowing.layers().len() == 0 {
             let heaviest = model.narrowing.refused.iter().max_by_key(|(layer, _)| layer.macs);
-            let why = heaviest.map_or("the model has no product or convolution".into(), |(layer, reason)| {
-                format!("{} stays as it is, because {reason}", workload.graph.origins[layer.origin])
-            });
+            let why = heaviest.map_or(
+                "the model has no product or convolution".into(),
+                |(layer, reason)| {
+                    format!(
+                        "{} stays as it is, because {reason}",
+                        workload.graph.origins[layer.origin]
+                    )
+                },
+            );
             return Err(Error::invalid(format!("no layer can take {precision}: {why}")));
         }
         Ok(Some((model, plan)))
@@ -92,7 +107,10 @@ impl NarrowModel {
 
     /// The layers that are kept in float, as a quantizer calls them.
     pub fn kept_names(&self, workload: &Workload) -> Vec<String> {
-        self.kept.iter().filter_map(|&origin| quantizers_name(&workload.graph.origins[origin])).collect()
+        self.kept
+            .iter()
+            .filter_map(|&origin| quantizers_name(&workload.graph.origins[origin]))
+            .collect()
     }
 }
 
@@ -107,6 +125,7 @@ pub(crate) fn in_core(precision: Precision) -> core::Precision {
 
 /// The largest error over the requests and their results; infinite if one has become NaN or infinite.
 fn error_of(tried: &[Vec<Tensor>], right: &[Vec<Tensor>]) -> f64 {
-    let errors = tried.iter().zip(right).filter_map(|(tried, right)| largest_difference([tried, right]));
+    let errors =
+        tried.iter().zip(right).filter_map(|(tried, right)| largest_difference([tried, right]));
     errors.map(|(_, error)| error.unwrap_or(f64::INFINITY)).fold(0.0, f64::max)
 }

@@ -50,25 +50,42 @@ impl<'a> Trials<'a> {
         for &&name in &precisions {
             let done = trials.len() as f64;
             let mut progress = |share| progress((done + share) / precisions.len() as f64);
-            let row = Converted::new(name, settings.max_error, workload.borrow().has_synthetic_values);
+            let row =
+                Converted::new(name, settings.max_error, workload.borrow().has_synthetic_values);
             let mut trial = Trial { row, model: None, ours: None, theirs: None };
             if can_run {
-                let (narrow, plan) =
-                    NarrowModel::new(&mut workload.borrow_mut(), name, settings.max_error, Some(&mut progress))?;
+                let (narrow, plan) = NarrowModel::new(
+                    &mut workload.borrow_mut(),
+                    name,
+                    settings.max_error,
+                    Some(&mut progress),
+                )?;
                 trial.row.keep_in_float = narrow.kept_names(&workload.borrow());
-                let has_narrow = narrow.narrowing.layers().any(|layer| !narrow.kept.contains(&layer.origin));
+                let has_narrow =
+                    narrow.narrowing.layers().any(|layer| !narrow.kept.contains(&layer.origin));
                 trial.ours = has_narrow.then(|| PlanVariant::of(workload, plan, name.word()));
                 trial.model = Some(narrow);
             }
             if let Some(runtime) = settings.runtime.filter(|_| !can_run || trial.ours.is_some()) {
-                let converted = Recipe::new(runtime, name, &trial.row.keep_in_float).and_then(|recipe| {
-                    let deployed = Deployed::converted(runtime, model, &workload.borrow(), settings, &recipe)?;
-                    Ok((Whole(name.in_runtime(), Box::new(deployed)), recipe))
-                });
+                let converted =
+                    Recipe::new(runtime, name, &trial.row.keep_in_float).and_then(|recipe| {
+                        let deployed = Deployed::converted(
+                            runtime,
+                            model,
+                            &workload.borrow(),
+                            settings,
+                            &recipe,
+                        )?;
+                        Ok((Whole(name.in_runtime(), Box::new(deployed)), recipe))
+                    });
                 match converted {
                     Ok(converted) => trial.theirs = Some(converted),
                     Err(error) if error.kind() == ErrorKind::Stopped => return Err(error),
-                    Err(error) => trial.row.runtime_refusal = Some(error.to_string()),
+                    Err(error) => {
+                        let words = error.to_string();
+                        let line = Vec::from_iter(words.split_whitespace()).join(" ");
+                        trial.row.runtime_refusal = Some(line.trim_end_matches('.').into());
+                    }
                 }
             }
             trials.push(trial);
@@ -90,7 +107,11 @@ impl<'a> Trials<'a> {
     }
 
     /// Finds each error, against the float model on the same kernels.
-    pub fn compare(&mut self, fused: Option<&mut dyn Variant>, runtime: Option<&mut dyn Variant>) -> Result<()> {
+    pub fn compare(
+        &mut self,
+        fused: Option<&mut dyn Variant>,
+        runtime: Option<&mut dyn Variant>,
+    ) -> Result<()> {
         if self.trials.is_empty() {
             return Ok(());
         }
@@ -118,7 +139,8 @@ impl<'a> Trials<'a> {
             let time = |variant| run_ms(&run.samples, variant, false);
             let speedup = |before, after: Option<f64>| Some(time(before)? / after?);
             (row.time_ms, row.runtime_ms) = (time(row.name.word()), time(row.name.in_runtime()));
-            (row.speedup, row.runtime_speedup) = (speedup(FUSED, row.time_ms), speedup(RUNTIME, row.runtime_ms));
+            (row.speedup, row.runtime_speedup) =
+                (speedup(FUSED, row.time_ms), speedup(RUNTIME, row.runtime_ms));
             row.float_weight_bytes = held_bytes(workload.session.graph());
             if let Some(mut ours) = ours {
                 run.steps.extend(steps(&mut ours, table)?);
@@ -141,7 +163,8 @@ impl<'a> Trials<'a> {
 fn steps(variant: &mut PlanVariant, table: &OpTable) -> Result<Vec<Step>> {
     let (name, timed) = (variant.name(), variant.steps()?);
     let origins = &variant.plan.graph.origins;
-    let converted_for = |&id: &OriginId| origins[id].caller.filter(|_| &*origins[id].op == CONVERSION);
+    let converted_for =
+        |&id: &OriginId| origins[id].caller.filter(|_| &*origins[id].op == CONVERSION);
     let step = |mut step: crate::measure::TimedStep| {
         let layer = step.origins.iter().find_map(converted_for);
         match layer.filter(|_| !step.origins.iter().any(|&origin| table.works(origin))) {
@@ -157,8 +180,10 @@ fn steps(variant: &mut PlanVariant, table: &OpTable) -> Result<Vec<Step>> {
 fn describe(row: &mut Converted, model: &NarrowModel, graph: &Graph, run: &Run, table: &OpTable) {
     const KEPT: &str = "it would take the error past --max-error";
     let op_of = |origin: OriginId| (origin, &*graph.origins[origin].op);
-    let refused = model.narrowing.refused.iter().map(|(layer, reason)| (op_of(layer.origin), *reason));
-    let in_float = BTreeSet::from_iter(refused.chain(model.kept.iter().map(|&origin| (op_of(origin), KEPT))));
+    let refused =
+        model.narrowing.refused.iter().map(|(layer, reason)| (op_of(layer.origin), *reason));
+    let in_float =
+        BTreeSet::from_iter(refused.chain(model.kept.iter().map(|&origin| (op_of(origin), KEPT))));
     row.in_float = obstacles(in_float.into_iter().map(|((_, op), reason)| (op, reason, 1)));
     row.weight_bytes = Some(model.weight_bytes);
 
@@ -179,7 +204,9 @@ fn describe(row: &mut Converted, model: &NarrowModel, graph: &Graph, run: &Run, 
     row.layers = layers.into_iter().filter_map(effect).collect();
     row.rank_layers(run.summary.fused_ms);
 
-    let narrow = BTreeSet::from_iter(row.layers.iter().filter(|layer| layer.is_narrow).map(|layer| layer.op_id));
+    let narrow = BTreeSet::from_iter(
+        row.layers.iter().filter(|layer| layer.is_narrow).map(|layer| layer.op_id),
+    );
     for (step, ms) in run.step_times(row.name.word()) {
         *match step.ops.iter().any(|op| narrow.contains(op)) {
             _ if step.kernel == CONVERTS => &mut row.conversions_ms,

@@ -27,12 +27,14 @@ pub(super) fn ceilings(threads: usize, max_memory: usize) -> Result<Ceilings> {
     let mut speed = |precision: Option<Precision>| -> Result<f64> {
         let mut graph = product.graph().clone();
         if let Some(precision) = precision {
-            graph = Narrowing::new(&graph, precision, &Ranges::default(), product.environment())?.graph(|_| true)?;
+            graph = Narrowing::new(&graph, precision, &Ranges::default(), product.environment())?
+                .graph(|_| true)?;
         }
         Ok((2 * rows * SIDE * SIDE) as f64 / best_seconds(&mut product, graph, 50)? / 1e9)
     };
     let gflop_per_s = speed(None)?;
-    let [bf16, int8, int4] = [Precision::Bf16, Precision::Int8Dynamic, Precision::Int4Weights].map(|p| speed(Some(p)));
+    let [bf16, int8, int4] =
+        [Precision::Bf16, Precision::Int8Dynamic, Precision::Int4Weights].map(|p| speed(Some(p)));
     drop(product);
     let mut stream = session(environment(), &[STREAMED], |b, input| b.unary(Unary::Negate, input))?;
     let graph = stream.graph().clone();
@@ -41,7 +43,9 @@ pub(super) fn ceilings(threads: usize, max_memory: usize) -> Result<Ceilings> {
         bf16_gflop_per_s: Some(bf16?),
         int8_gop_per_s: Some(int8?),
         int4_gop_per_s: Some(int4?),
-        gb_per_s: (2 * STREAMED * DType::F32.size()) as f64 / best_seconds(&mut stream, graph, 3)? / 1e9,
+        gb_per_s: (2 * STREAMED * DType::F32.size()) as f64
+            / best_seconds(&mut stream, graph, 3)?
+            / 1e9,
     })
 }
 
@@ -71,7 +75,8 @@ fn session(
 /// Of the step with the most arithmetic, so that conversions do not count.
 fn best_seconds(session: &mut Session, graph: Graph, runs: usize) -> Result<f64> {
     let plan = session.plan_of(graph, PlanKind::Fused)?;
-    let flops = |step: &usize| Some(plan.graph.cost(&plan.graph[plan.steps[*step].node?])?.work.flops);
+    let flops =
+        |step: &usize| Some(plan.graph.cost(&plan.graph[plan.steps[*step].node?])?.work.flops);
     let (heaviest, mut best) = ((0..plan.steps.len()).max_by_key(flops), f64::INFINITY);
     for _ in 0..runs {
         let mut last = Instant::now();

@@ -110,10 +110,13 @@ impl Model {
 
         // Converting takes about as long as measuring.
         let converting = if settings.precisions.is_empty() { 0.0 } else { 0.5 };
-        let mut trials = Trials::new(self, workload, settings, plans.is_some(), &mut |share| progress(converting * share))?;
+        let mut trials = Trials::new(self, workload, settings, plans.is_some(), &mut |share| {
+            progress(converting * share)
+        })?;
         let progress = &mut |share| progress(converting + (1.0 - converting) * share);
 
-        let steps = plans.iter().flatten().map(|own| own.plan.steps.len()).sum::<usize>() + trials.step_count();
+        let steps = plans.iter().flatten().map(|own| own.plan.steps.len()).sum::<usize>()
+            + trials.step_count();
         let ours = plans.iter_mut().flatten().map(|own| own as &mut dyn Variant);
         let theirs = runtime.as_mut().and_then(UsersRuntime::variant);
         let mut variants: Vec<_> = ours.chain(theirs.map(|v| v as &mut dyn Variant)).collect();

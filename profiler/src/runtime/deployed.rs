@@ -8,9 +8,9 @@ use opscope_reports::Runtime;
 use opscope_runtime::Environment;
 use serde_json::json;
 
-use super::{Recipe, job};
 use super::process::{Answer, Driver};
 use super::tie::{self, SourceOps};
+use super::{Recipe, job};
 use crate::measure::{TimedStep, Variant};
 use crate::workload::Workload;
 use crate::{Error, Model, Result, Settings};
@@ -66,7 +66,11 @@ impl Deployed {
         let mut driver = Driver::start(runtime, settings)?;
         let requests = job::write(driver.folder(), runtime, model, workload, settings)?;
         if let Some(recipe) = recipe {
-            driver.ask(json!(["convert", recipe.script, Path::new(CONVERTED).join(&recipe.model_file)]))?;
+            driver.ask(json!([
+                "convert",
+                recipe.script,
+                Path::new(CONVERTED).join(&recipe.model_file)
+            ]))?;
         }
         let Answer::Loaded(version) = driver.ask(json!(["load"]))? else {
             return Err(out_of_turn());
@@ -95,7 +99,8 @@ impl Deployed {
             let entry = entry?;
             Ok((entry.file_name().to_string_lossy().into_owned(), std::fs::read(entry.path())?))
         };
-        let files: std::io::Result<_> = std::fs::read_dir(&folder).and_then(|entries| entries.map(read).collect());
+        let files: std::io::Result<_> =
+            std::fs::read_dir(&folder).and_then(|entries| entries.map(read).collect());
         files.map_err(|cause| Error::invalid(cause).in_file(folder.display()))
     }
 

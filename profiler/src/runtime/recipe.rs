@@ -44,7 +44,9 @@ pub(crate) fn quantizers_name(origin: &Origin) -> Option<String> {
     let source = origin.source.as_ref()?;
     let (module, op) = (&source.module, &source.module[source.op]);
     match op.attributes.str(NODE_NAME) {
-        Some("") => module.locations.name(module[*op.results.first()?].location).map(ToString::to_string),
+        Some("") => {
+            module.locations.name(module[*op.results.first()?].location).map(ToString::to_string)
+        }
         Some(name) => Some(name.to_owned()),
         None => origin.name().map(ToString::to_string),
     }

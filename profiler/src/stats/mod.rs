@@ -217,7 +217,9 @@ fn add_costs(stats: &mut Stats, lowered: Lowered) {
 }
 
 /// Groups ops by type and reason, the most frequent first.
-pub(crate) fn obstacles<'a>(ops: impl IntoIterator<Item = (&'a str, &'a str, u64)>) -> Vec<Obstacle> {
+pub(crate) fn obstacles<'a>(
+    ops: impl IntoIterator<Item = (&'a str, &'a str, u64)>,
+) -> Vec<Obstacle> {
     let mut counts = BTreeMap::<(&str, &str), u64>::new();
     for (op, reason, count) in ops {
         let sum = counts.entry((op, reason)).or_default();

@@ -14,11 +14,13 @@ pub(super) fn quantizable(lowered: &Lowered, stats: &Stats) -> Option<Quantizabl
     let mut graph = lowered.graph.clone();
     freeze_weights(&mut graph, &stats.parameters);
     let (graph, calls) = (graph.bound_without_values(), graph.static_calls());
-    let ([mut macs, mut all_macs], mut weights, mut refused) = ([0u64; 2], BTreeMap::new(), BTreeSet::new());
+    let ([mut macs, mut all_macs], mut weights, mut refused) =
+        ([0u64; 2], BTreeMap::new(), BTreeSet::new());
     for layer in layers(&graph) {
         let (origin, copies) = (&graph.origins[layer.origin], lowered.copies[layer.origin]);
         // Where data decides how often a layer runs, it counts once.
-        let work = layer.macs.saturating_mul(calls[origin.block].unwrap_or(1)).saturating_mul(copies);
+        let work =
+            layer.macs.saturating_mul(calls[origin.block].unwrap_or(1)).saturating_mul(copies);
         all_macs = all_macs.saturating_add(work);
         match layer.refusal(Precision::Int8) {
             Some(reason) => _ = refused.insert((layer.origin, &*origin.op, reason, copies)),
@@ -29,7 +31,8 @@ pub(super) fn quantizable(lowered: &Lowered, stats: &Stats) -> Option<Quantizabl
         }
     }
     let weight_bytes = weights.into_values().fold(0, u64::saturating_add);
-    let all_bytes = total_bytes(&stats.parameters).saturating_add(total_bytes(&stats.unstored_weights));
+    let all_bytes =
+        total_bytes(&stats.parameters).saturating_add(total_bytes(&stats.unstored_weights));
     (all_macs > 0).then(|| Quantizable {
         macs,
         macs_share: macs as f64 / all_macs as f64,

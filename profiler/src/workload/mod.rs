@@ -69,7 +69,10 @@ impl Workload {
         given.close_gaps(&graph)?;
         let mut warnings = [model.warnings.clone(), notices, given.warnings.clone()].concat();
 
-        if !settings.precisions.is_empty() && settings.freeze.is_empty() && settings.freeze_except.is_empty() {
+        if !settings.precisions.is_empty()
+            && settings.freeze.is_empty()
+            && settings.freeze_except.is_empty()
+        {
             warnings.extend(freeze_weights(&mut graph, &stored(&model.module)).then(|| {
                 "Only constant weights can be narrow, so the arguments that look like weights are constants in every plan.".into()
             }));

@@ -12,6 +12,7 @@ mod limits;
 mod lower;
 mod media;
 mod onnx;
+mod precision;
 mod privacy;
 mod profile;
 mod replacing;

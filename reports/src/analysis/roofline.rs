@@ -52,21 +52,30 @@ impl Ceilings {
 
 impl Run {
     pub(crate) fn roof(&self, op: &Op) -> Option<Roof> {
-        let ceilings = self.summary.ceilings?.for_integers(multiplies_bytes(op.macs, &op.signature()));
+        let ceilings =
+            self.summary.ceilings?.for_integers(multiplies_bytes(op.macs, &op.signature()));
         ceilings.roof(op.flops?, op.bytes()?, op.calls, op.time_ms)
     }
 
     /// The speeds of the narrow precisions that the model has, or was tried at.
     pub(crate) fn narrow_ceilings(&self) -> Vec<(&'static str, f64)> {
         let ceilings = self.summary.ceilings.unwrap_or_default();
-        let tried = |wanted: &[Precision]| self.summary.precisions.iter().any(|row| wanted.contains(&row.name));
+        let tried = |wanted: &[Precision]| {
+            self.summary.precisions.iter().any(|row| wanted.contains(&row.name))
+        };
         let has_bytes = self.ops.iter().any(|op| multiplies_bytes(op.macs, &op.signature()));
         let all = [
-            ("int8", ceilings.int8_gop_per_s, has_bytes || tried(&[Precision::Int8, Precision::Int8Dynamic])),
+            (
+                "int8",
+                ceilings.int8_gop_per_s,
+                has_bytes || tried(&[Precision::Int8, Precision::Int8Dynamic]),
+            ),
             ("int4", ceilings.int4_gop_per_s, tried(&[Precision::Int4Weights])),
             ("bf16", ceilings.bf16_gflop_per_s, tried(&[Precision::Bf16])),
         ];
-        all.into_iter().filter_map(|(name, speed, is_shown)| Some((name, speed.filter(|_| is_shown)?))).collect()
+        all.into_iter()
+            .filter_map(|(name, speed, is_shown)| Some((name, speed.filter(|_| is_shown)?)))
+            .collect()
     }
 
     /// The ops of each type and shape, those that lose most time to the roof first.

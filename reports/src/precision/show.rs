@@ -8,7 +8,7 @@ use crate::export::markdown::escape;
 use crate::run::ratio;
 use crate::screen::{BOLD, DIM, PLAIN, Screen, WARNING};
 use crate::table::{Column, Table};
-use crate::text::{bytes, counted, duration, integer, listed, percent, printable};
+use crate::text::{bytes, counted, duration, integer, percent, printable, significant};
 use crate::{Result, Run, Runtime, RuntimeSummary};
 
 const PAGE_ROWS: usize = 15;
@@ -41,7 +41,7 @@ impl Run {
             None => {}
         }
         screen.gap();
-        screen.table(&row.layers_table(top));
+        screen.table(&self.harm_table(row, top));
         screen.gap();
     }
 
@@ -69,7 +69,7 @@ impl Run {
                     summary { "The layers at " (row.name) }
                     @for sentence in self.layer_sentences(row) { p { (printable(&sentence)) } }
                     @if let Some(code) = self.exclusion(row) { p { code { (printable(&code)) } } }
-                    @if !row.layers.is_empty() { (row.layers_table(PAGE_ROWS).html()) }
+                    @if !row.layers.is_empty() { (self.harm_table(row, PAGE_ROWS).html()) }
                 }
             }
         }))
@@ -78,16 +78,20 @@ impl Run {
     /// The largest gain, in the runtime if that could be given any precision.
     fn precision_headline(&self) -> Option<String> {
         let best = |figures: fn(&Converted) -> Option<(f64, f64)>| {
-            let rows = self.summary.precisions.iter().filter_map(|row| Some((row.name, figures(row)?)));
+            let rows =
+                self.summary.precisions.iter().filter_map(|row| Some((row.name, figures(row)?)));
             rows.max_by(|a, b| a.1.0.total_cmp(&b.1.0))
         };
-        let (place, (name, (speedup, error))) = match best(|row| row.runtime_speedup.zip(row.runtime_error)) {
-            Some(found) => (format!("In {}", self.live_runtime()?.name.product()), found),
-            None => ("On opscope's kernels".into(), best(|row| row.speedup.zip(row.error))?),
-        };
+        let (place, (name, (speedup, error))) =
+            match best(|row| row.runtime_speedup.zip(row.runtime_error)) {
+                Some(found) => (format!("In {}", self.live_runtime()?.name.product()), found),
+                None => ("On opscope's kernels".into(), best(|row| row.speedup.zip(row.error))?),
+            };
         let error = percent(error);
         Some(match speedup > 1.0 {
-            true => format!("{place}, {name} is {speedup:.2} times as fast, with an error of {error}."),
+            true => {
+                format!("{place}, {name} is {speedup:.2} times as fast, with an error of {error}.")
+            }
             false => format!("{place}, no precision that was tried is faster on this machine."),
         })
     }
@@ -96,7 +100,8 @@ impl Run {
         let runtime = self.live_runtime();
         let product = runtime.map_or("", |runtime| runtime.name.product());
         let titles = [product, "Speed-up", "Error", "opscope", "Speed-up", "Error", "Weights"];
-        let mut table = Table::new([Column::words("Precision")].into_iter().chain(titles.map(Column::number)));
+        let mut table =
+            Table::new([Column::words("Precision")].into_iter().chain(titles.map(Column::number)));
         let figures = |ms: Option<f64>, speedup: Option<f64>, error: Option<f64>| match ms {
             Some(ms) => [
                 duration(ms),
@@ -109,7 +114,10 @@ impl Run {
             table.row([name].into_iter().chain(sides.concat()).chain(weights.map(bytes)));
         };
         let rows = &self.summary.precisions;
-        let times = [runtime.map(|runtime| runtime.latency_ms), Some(self.summary.fused_ms).filter(|&ms| ms > 0.0)];
+        let times = [
+            runtime.map(|runtime| runtime.latency_ms),
+            Some(self.summary.fused_ms).filter(|&ms| ms > 0.0),
+        ];
         let weights = rows.first().map(|row| row.float_weight_bytes);
         add("original".into(), times.map(|ms| figures(ms, None, None)), weights);
         for row in rows {
@@ -129,20 +137,31 @@ impl Run {
         for row in rows {
             let name = row.name;
             if row.time_ms.is_none() && row.runtime_ms.is_none() {
-                let reason = row.in_float.first().map(|ops| format!(": {} stays in float, because {}", ops.op, ops.reason));
+                let reason = row
+                    .in_float
+                    .first()
+                    .map(|ops| format!(": {} stays in float, because {}", ops.op, ops.reason));
                 caveats.push(format!("No layer runs at {name}{}.", reason.unwrap_or_default()));
             }
-            caveats.extend(row.runtime_refusal.iter().map(|why| format!("For {name}, only opscope's figures are shown: {why}.")));
-            let (Some(runtime), Some(theirs)) = (self.live_runtime(), row.runtime_error) else { continue };
+            caveats.extend(
+                row.runtime_refusal
+                    .iter()
+                    .map(|why| format!("For {name}, only opscope's figures are shown: {why}.")),
+            );
+            let (Some(runtime), Some(theirs)) = (self.live_runtime(), row.runtime_error) else {
+                continue;
+            };
             let product = runtime.name.product();
             if row.max_error.is_some_and(|most| theirs > most) {
                 caveats.push(format!("In {product}, {name} is past --max-error: its quantizer rounds more than opscope does. Try a lower limit."));
             }
-            let may_saturate = runtime.name == Runtime::OnnxRuntime
-                && matches!(name, Precision::Int8 | Precision::Int8Dynamic)
-                && self.summary.host.instruction_set.starts_with("AVX");
+            let may_saturate =
+                runtime.name == Runtime::OnnxRuntime && name != Precision::Int4Weights;
             if may_saturate && row.error.is_some_and(|ours| theirs > 2.0 * ours) {
-                caveats.push(format!("On a processor without VNNI, {product}'s {name} products can saturate; reduce_range=True in its quantizer prevents that."));
+                caveats.push(format!(
+                    "{product}'s error at {name} is far above opscope's. Its quantizer rounds more ops than the \
+                     products, and on x86 without VNNI those can saturate, which reduce_range=True prevents."
+                ));
             }
         }
         caveats
@@ -152,8 +171,13 @@ impl Run {
         let mut sentences = Vec::new();
         if row.time_ms.is_some() {
             let narrow = Vec::from_iter(row.layers.iter().filter(|layer| layer.is_narrow));
-            let macs = narrow.iter().filter_map(|layer| self.op(layer.op_id)?.macs).map(|macs| macs as f64).sum();
-            let [narrow_ms, conversions, rest] = [row.narrow_ms, row.conversions_ms, row.float_ms].map(duration);
+            let macs = narrow
+                .iter()
+                .filter_map(|layer| self.op(layer.op_id)?.macs)
+                .map(|macs| macs as f64)
+                .sum();
+            let [narrow_ms, conversions, rest] =
+                [row.narrow_ms, row.conversions_ms, row.float_ms].map(duration);
             sentences.push(format!(
                 "At {}, opscope takes {narrow_ms} for {} with {} of the MACs, {conversions} for conversions \
                  that are not fused into another op, and {rest} for the ops in float.",
@@ -162,10 +186,11 @@ impl Run {
                 percent(ratio(macs, self.total(|op| op.macs) as f64)),
             ));
         }
-        let stays = |ops: &crate::Obstacle| format!("{} {} ({})", integer(ops.count), ops.op, ops.reason);
+        let stays =
+            |ops: &crate::Obstacle| format!("{} {} ({})", integer(ops.count), ops.op, ops.reason);
         let in_float = Vec::from_iter(row.in_float.iter().map(stays));
         if !in_float.is_empty() {
-            sentences.push(format!("These stay in float: {}.", listed(&in_float, MOST_NAMES)));
+            sentences.push(format!("These stay in float: {}.", in_float.join("; ")));
         }
         if row.time_ms.is_some() && row.layers.iter().all(|layer| layer.error.is_none()) {
             sentences.push("The layers are not ranked, since a run for each would take over a minute; --max-error ranks them anyway.".into());
@@ -175,8 +200,15 @@ impl Run {
         }
         if let Some(most) = row.max_error {
             sentences.push(match row.layers.iter().filter(|layer| !layer.is_narrow).count() {
-                0 => format!("No layer needs keeping in float for an error of at most {}.", percent(most)),
-                kept => format!("For an error of at most {}, keep {} in float.", percent(most), counted(kept as u64, "layer")),
+                0 => format!(
+                    "No layer needs keeping in float for an error of at most {}.",
+                    percent(most)
+                ),
+                kept => format!(
+                    "For an error of at most {}, keep {} in float.",
+                    percent(most),
+                    counted(kept as u64, "layer")
+                ),
             });
         }
         sentences
@@ -203,37 +235,65 @@ impl Run {
         ];
         let (mut series, mut labels) = (Vec::new(), Vec::new());
         for (name, ink, figures) in sides {
-            let rows = self.summary.precisions.iter().filter_map(|row| Some((figures(row)?, row.name)));
-            let dots = Vec::from_iter(rows.map(|((error, speedup), name)| ((100.0 * error, speedup), name.to_string())));
+            let rows =
+                self.summary.precisions.iter().filter_map(|row| Some((figures(row)?, row.name)));
+            let dots = Vec::from_iter(
+                rows.map(|((error, speedup), name)| ((100.0 * error, speedup), name.to_string())),
+            );
             let points = Vec::from_iter(dots.iter().map(|(point, _)| *point));
-            series.push(Series { name: name.into(), ink, shape: Shape::Dots(vec![6.0; points.len()]), points });
+            series.push(Series {
+                name: name.into(),
+                ink,
+                shape: Shape::Dots(vec![6.0; points.len()]),
+                points,
+            });
             labels.extend(dots);
         }
         let fastest = labels.iter().map(|(point, _)| point.1).reduce(f64::max)?;
-        let x = Axis::logarithmic("Error, % of the results' size", labels.iter().map(|(point, _)| point.0));
+        let x = Axis::logarithmic(
+            "Error, % of the results' size",
+            labels.iter().map(|(point, _)| point.0),
+        );
         let y = Axis::linear("Times as fast as the original", 1.2 * fastest.max(1.0));
         let points = x.ends().map(|end| (end, 1.0)).to_vec();
-        series.insert(0, Series { name: "no gain".into(), ink: Ink::Grey, shape: Shape::Line, points });
+        series.insert(
+            0,
+            Series { name: "no gain".into(), ink: Ink::Grey, shape: Shape::Line, points },
+        );
         let synthetic = match self.summary.precisions.iter().any(|row| row.is_synthetic) {
             true => " The errors come from synthetic values, and say nothing about accuracy.",
             false => "",
         };
-        let subtitle = format!("Measured on this machine. Higher and further left is better.{synthetic}");
-        Some(Chart::new("Gain against error, by precision", subtitle, Plot { x, y, series, labels }))
+        let subtitle =
+            format!("Measured on this machine. Higher and further left is better.{synthetic}");
+        Some(Chart::new(
+            "Gain against error, by precision",
+            subtitle,
+            Plot { x, y, series, labels },
+        ))
     }
-}
 
-impl Converted {
-    fn layers_table(&self, top: usize) -> Table {
-        let columns = [Column::name("Layers that hurt most"), Column::number("Error alone"), Column::number("Saves")];
+    fn harm_table(&self, row: &Converted, top: usize) -> Table {
+        let columns = [
+            Column::name("Layers that hurt most"),
+            Column::name("Op type").optional(),
+            Column::number("Error alone"),
+            Column::number("Saves"),
+        ];
         let mut table = Table::new(columns);
-        for layer in self.layers.iter().take(top) {
+        for layer in row.layers.iter().take(top) {
             // Single layers add errors that a percentage with one decimal would hide.
-            let error = layer.error.map(|error| format!("{}%", crate::text::significant(100.0 * error)));
+            let error = layer.error.map(|error| format!("{}%", significant(100.0 * error)));
             let saves = layer.saves_ms.map_or("kept in float".into(), duration);
-            table.row([layer.name.clone(), error.unwrap_or_default(), saves]);
+            let op = self.op(layer.op_id).map(|op| op.op.clone());
+            table.row([
+                layer.name.clone(),
+                op.unwrap_or_default(),
+                error.unwrap_or_default(),
+                saves,
+            ]);
         }
-        table.row_for_the_rest(self.layers.len(), top);
+        table.row_for_the_rest(row.layers.len(), top);
         table
     }
 }

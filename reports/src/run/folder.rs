@@ -45,9 +45,13 @@ impl Run {
         let open = Folder::create(folder, FORMAT)?;
         files.extend(self.files.iter().cloned());
         // A run that was opened, to be drawn again, keeps the converted models that are still there.
-        if self.files.is_empty() && open.index::<Summary>().is_ok_and(|own| own.started == self.summary.started) {
+        if self.files.is_empty()
+            && open.index::<Summary>().is_ok_and(|own| own.started == self.summary.started)
+        {
             let names = self.summary.precisions.iter().flat_map(|row| row.file_names());
-            files.extend(names.filter_map(|name| Some((name.clone(), fs::read(open.locate(&name)).ok()?))));
+            files.extend(
+                names.filter_map(|name| Some((name.clone(), fs::read(open.locate(&name)).ok()?))),
+            );
         }
         open.replace(&self.summary, &files)?;
         Ok(folder.join(REPORT))

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Converted, Placement};
 use crate::frame::words;
 use crate::run::{NextStep, Note, RuntimeSummary};
+use crate::{Converted, Placement};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {

@@ -150,7 +150,10 @@ impl Stats {
         }
         if let Some(share) = self.quantizable.as_ref().filter(|share| share.macs > 0) {
             let [macs, weights] = [share.macs_share, share.weights_share].map(percent);
-            screen.paragraph(PLAIN, &format!("Can be int8: {macs} of the MACs, and {weights} of the weights' bytes"));
+            screen.paragraph(
+                PLAIN,
+                &format!("Can be int8: {macs} of the MACs, and {weights} of the weights' bytes"),
+            );
         }
         obstacles(screen, "Left uncosted", &self.uncosted, view.top.unwrap_or(SHORT_LIST));
         obstacles(screen, "Cannot be run", &self.unrunnable, usize::MAX);

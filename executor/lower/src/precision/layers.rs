@@ -85,7 +85,9 @@ fn weights(
     match &node.op {
         _ if !source.dtype.is_float() || source.dtype.bits() < 16 => return Err(QUANTIZED),
         _ if ty.dtype != DType::F32 => return Err("it is not computed in f32"),
-        Op::Contraction(op) if op.batch_axes > 0 => return Err("its weights are a stack of matrices"),
+        Op::Contraction(op) if op.batch_axes > 0 => {
+            return Err("its weights are a stack of matrices");
+        }
         _ => {}
     }
     let feature_axes = ty.rank() - depth_axes;
@@ -105,7 +107,9 @@ impl Layer {
         };
         let is_int8 = matches!(precision, Precision::Int8 | Precision::Int8Dynamic);
         Some(match (precision, self.window_axes) {
-            (Precision::Bf16, _) if weights.source.dtype.bits() == 16 => "its weights have 16 bits already",
+            (Precision::Bf16, _) if weights.source.dtype.bits() == 16 => {
+                "its weights have 16 bits already"
+            }
             (Precision::Int4Weights, Some(_)) => "4-bit weights are for matrix products only",
             (_, Some(3..)) if is_int8 => "its window has more than two axes",
             _ if is_int8 && weights.depth > MOST_DEPTH => "its sums could overflow 32 bits",
@@ -156,7 +160,9 @@ impl Layer {
     /// Gives a result `[rows.., features..]` the order of the node's own.
     pub(super) fn result(&self, b: &mut Builder, product: ValueId) -> Result<ValueId> {
         match self.operand() {
-            Operand { index: 0, feature_axes, .. } => rotated(b, product, b.rank(product) - feature_axes),
+            Operand { index: 0, feature_axes, .. } => {
+                rotated(b, product, b.rank(product) - feature_axes)
+            }
             _ => Ok(product),
         }
     }

@@ -88,7 +88,8 @@ impl Narrowing {
         &self,
         mut edit: impl FnMut(&mut Builder, &Narrowed) -> Result<Option<ValueId>>,
     ) -> Result<Graph> {
-        let by_node: FxHashMap<_, _> = self.narrowed.iter().map(|own| (own.layer.node, own)).collect();
+        let by_node: FxHashMap<_, _> =
+            self.narrowed.iter().map(|own| (own.layer.node, own)).collect();
         Builder::resume(self.graph.clone())
             .edited(|b, node| by_node.get(&node).map_or(Ok(None), |narrowed| edit(b, narrowed)))
     }

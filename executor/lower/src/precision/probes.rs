@@ -36,13 +36,17 @@ pub struct Ranges(Arc<Mutex<FxHashMap<NodeId, [f32; 2]>>>);
 impl Ranges {
     /// A graph whose every run widens these ranges.
     pub fn recording(&self, graph: &Graph) -> Result<Graph> {
-        let wanted = layers(graph).into_iter().filter(|layer| layer.refusal(Precision::Int8).is_none());
+        let wanted =
+            layers(graph).into_iter().filter(|layer| layer.refusal(Precision::Int8).is_none());
         let wanted: FxHashMap<_, _> = wanted.map(|layer| (layer.node, layer)).collect();
         Builder::resume(graph.clone()).edited(|b, node| {
             let Some(layer) = wanted.get(&node) else { return Ok(None) };
             let ([input, _], ranges) = (layer.operands(b)?, self.clone());
             let axes = Vec::from_iter(0..b.rank(input));
-            let ends = [b.reduce(Reducer::Minimum, input, &axes)?, b.reduce(Reducer::Maximum, input, &axes)?];
+            let ends = [
+                b.reduce(Reducer::Minimum, input, &axes)?,
+                b.reduce(Reducer::Maximum, input, &axes)?,
+            ];
             let record = move |ends: &[Datum]| {
                 let end = |at: usize| ends[at].tensor().map(|end| end.to_f64s()[0] as f32);
                 let (seen, mut ranges) = ([end(0)?, end(1)?], locked(&ranges.0));

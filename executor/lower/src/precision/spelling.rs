@@ -57,7 +57,8 @@ impl Weights {
         let scales = b.evaluate(scales, environment)?;
         let parameters = [b.constant(scales.clone()), b.scalar(DType::F32, 0)];
         let storage = Storage { dtype, range: None, halves: Halves::ToEvenSteps };
-        let stored = Affine::new(b, parameters, &b.shape(real), granularity)?.quantize(b, real, storage)?;
+        let stored =
+            Affine::new(b, parameters, &b.shape(real), granularity)?.quantize(b, real, storage)?;
         Ok(Weights { stored: b.evaluate(stored, environment)?, scales })
     }
 }
@@ -66,8 +67,10 @@ impl Weights {
 fn block_scales(b: &mut Builder, rows: ValueId) -> Result<ValueId> {
     let [features, depth] = [0, 1].map(|axis| b.shape(rows)[axis]);
     let blocks = depth.div_ceil(BLOCK);
-    let filling = b.splat(opscope_ir::TensorType::new(DType::F32, [features, blocks * BLOCK - depth]), 0);
-    let whole = if depth.is_multiple_of(BLOCK) { rows } else { b.concatenate(&[rows, filling], 1)? };
+    let filling =
+        b.splat(opscope_ir::TensorType::new(DType::F32, [features, blocks * BLOCK - depth]), 0);
+    let whole =
+        if depth.is_multiple_of(BLOCK) { rows } else { b.concatenate(&[rows, filling], 1)? };
     let algebra = Algebra::new(b);
     let tiled = algebra.term(whole).reshape(&[features, blocks, BLOCK]);
     let [least, greatest] = [Reducer::Minimum, Reducer::Maximum].map(|end| tiled.reduce(end, &[2]));
@@ -80,7 +83,8 @@ impl Narrowed {
     pub fn spell(&self, b: &mut Builder) -> Result<ValueId> {
         let [input, float_weights] = self.layer.operands(b)?;
         let (shape, (matrix, feature_axes)) = (b.shape(float_weights), self.layer.matrix());
-        let [stored, scales] = [&self.weights.stored, &self.weights.scales].map(|t| b.constant(t.clone()));
+        let [stored, scales] =
+            [&self.weights.stored, &self.weights.scales].map(|t| b.constant(t.clone()));
         let (input, weights) = match self.precision {
             Precision::Int4Weights => {
                 let (depth_axes, given) = (shape.len() - feature_axes, b.shape(input));
@@ -101,11 +105,13 @@ impl Narrowed {
             Precision::Int8 | Precision::Int8Dynamic => {
                 let [bytes, scale, zero] = self.converting(b, |b| self.quantized(b, input))?;
                 let input = self.converting(b, |b| {
-                    Affine::new(b, [scale, zero], &b.shape(bytes), Granularity::Tensor)?.dequantize(b, bytes)
+                    Affine::new(b, [scale, zero], &b.shape(bytes), Granularity::Tensor)?
+                        .dequantize(b, bytes)
                 })?;
                 let weights = self.converting(b, |b| {
                     let zero = b.scalar(DType::F32, 0);
-                    Affine::new(b, [scales, zero], &matrix, Granularity::Axis(1))?.dequantize(b, stored)
+                    Affine::new(b, [scales, zero], &matrix, Granularity::Axis(1))?
+                        .dequantize(b, stored)
                 })?;
                 (input, weights)
             }
@@ -122,14 +128,19 @@ impl Narrowed {
         }
         let [least, greatest] = self.range;
         let step = if greatest > least { greatest / 255.0 - least / 255.0 } else { 1.0 };
-        let [scale, zero] = [step, (-least / step).round()].map(|number| b.scalar(DType::F32, number));
+        let [scale, zero] =
+            [step, (-least / step).round()].map(|number| b.scalar(DType::F32, number));
         let storage = Storage { dtype: DType::U8, range: None, halves: Halves::ToEvenSteps };
         let affine = Affine::new(b, [scale, zero], &b.shape(input), Granularity::Tensor)?;
         Ok([affine.quantize(b, input, storage)?, scale, zero])
     }
 
     /// Gives what `convert` adds an origin of its own, as an op of a converted file has.
-    fn converting<T>(&self, b: &mut Builder, convert: impl FnOnce(&mut Builder) -> Result<T>) -> Result<T> {
+    fn converting<T>(
+        &self,
+        b: &mut Builder,
+        convert: impl FnOnce(&mut Builder) -> Result<T>,
+    ) -> Result<T> {
         let origin = Origin::new(CONVERSION.into(), b.block());
         let origin = b.add_origin(Origin { caller: Some(self.layer.origin), ..origin });
         b.set_origin(origin);

@@ -35,7 +35,8 @@ impl Builder {
         }
         let Graph { nodes, origins, results, .. } = &mut self.graph;
         let inputs = nodes.values_mut().flat_map(|node| &mut node.inputs);
-        let of_origins = origins.values_mut().flat_map(|o| o.operands.iter_mut().chain(&mut o.results));
+        let of_origins =
+            origins.values_mut().flat_map(|o| o.operands.iter_mut().chain(&mut o.results));
         for value in inputs.chain(of_origins).chain(results) {
             *value = replacements[*value].unwrap_or(*value);
         }

@@ -168,7 +168,8 @@ impl Narrowing {
 
 fn precisions() -> impl TypedValueParser<Value = Vec<Precision>> {
     let words = Precision::ALL.iter().map(|precision| precision.word()).chain(["all"]);
-    PossibleValuesParser::new(words).map(|word| word.parse().map_or(Precision::ALL.to_vec(), |one| vec![one]))
+    PossibleValuesParser::new(words)
+        .map(|word| word.parse().map_or(Precision::ALL.to_vec(), |one| vec![one]))
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

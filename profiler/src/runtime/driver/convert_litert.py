@@ -34,10 +34,13 @@ for pattern, kind in in_float:
 
 ranges = None
 if converter.need_calibration:
-    requests = [dict(np.load(path)) for path in calibration]
-    signatures = Interpreter(source).get_signature_list()
-    fed = [key for key, ports in signatures.items() if set(ports["inputs"]) <= set(requests[0])]
+    requests = [np.load(path) for path in calibration]
+    fed = {
+        key: [{name: arrays[name] for name in ports["inputs"]} for arrays in requests]
+        for key, ports in Interpreter(source).get_signature_list().items()
+        if set(ports["inputs"]) <= set(requests[0])
+    }
     if not fed:
         raise ValueError("int8 is calibrated through a signature, and none takes these inputs")
-    ranges = converter.calibrate(dict.fromkeys(fed, requests))
+    ranges = converter.calibrate(fed)
 Path(target).write_bytes(converter.quantize(ranges).quantized_model)
