@@ -146,7 +146,8 @@ class Real(Sandbox):
 
     def test_litert_converts_and_keeps_the_chosen_layers_in_float(self):
         def weight_bytes(*flags):
-            [row] = self.profile(LITE, "litert", "--precision=int8", *flags)["precisions"]
+            model = TESTS / "cases/tflite_mobilenet/model.tflite"
+            [row] = self.profile(model, "litert", "--precision=int8", *flags)["precisions"]
             self.assertTrue(0 < row["runtime_error"] < 0.2, row)
             line = [OPSCOPE, "stats", self.folder / "run" / row["file"], "--json"]
             stats = json.loads(subprocess.run(line, check=True, capture_output=True).stdout)

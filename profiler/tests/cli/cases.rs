@@ -85,5 +85,5 @@ cases! {
     savedmodel_jax2tf_gpt savedmodel_keras3_tracked savedmodel_recommender
     stablehlo_mlp_exported stablehlo_ranking stablehlo_scan_rnn
     tf_cond_regions tf_lstm tf_mlp_debug tf_recommender tf_resnet_keras3 tf_resnet_train
-    tflite_mobilenet_int8
+    tflite_mobilenet tflite_mobilenet_int8
 }

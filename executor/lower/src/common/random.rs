@@ -55,11 +55,10 @@ impl Advance {
 pub(crate) fn with_generator<'m>(
     lowerer: &mut Lowerer<'m>,
     op: &Source<'m>,
-    seeds: [i64; 2],
     advance: Advance,
     rule: Rule,
 ) -> Result<Vec<Value>> {
-    let seeds = seeds.map(|seed| seed as u64);
+    let seeds = ["seed", "seed2"].map(|name| op.attributes.int(name).unwrap_or(0) as u64);
     if seeds == [0; 2] {
         let key = lowerer.random_key()?;
         return lowerer.apply(rule, &with_state(op, key));

@@ -16,16 +16,22 @@ use crate::common::random::{
 use crate::lowerer::Lowerer;
 use crate::nn::random::{random_bits, standard_normal, unit_interval};
 use crate::source::Source;
+use crate::table::Family;
 use crate::table::Rule::{General, Many, One};
-use crate::table::{Family, Rule};
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[
-    ("Multinomial", General(|l, op| stateful(l, op, Advance::Classes, One(multinomial)))),
-    ("RandomShuffle", General(|l, op| stateful(l, op, Advance::Reserved, One(shuffle)))),
-    ("RandomStandardNormal", General(|l, op| stateful(l, op, Advance::Reserved, One(normal)))),
-    ("RandomUniform", General(|l, op| stateful(l, op, Advance::Reserved, One(uniform)))),
-    ("RandomUniformInt", General(|l, op| stateful(l, op, Advance::Reserved, One(uniform_int)))),
+    ("Multinomial", General(|l, op| with_generator(l, op, Advance::Classes, One(multinomial)))),
+    ("RandomShuffle", General(|l, op| with_generator(l, op, Advance::Reserved, One(shuffle)))),
+    (
+        "RandomStandardNormal",
+        General(|l, op| with_generator(l, op, Advance::Reserved, One(normal))),
+    ),
+    ("RandomUniform", General(|l, op| with_generator(l, op, Advance::Reserved, One(uniform)))),
+    (
+        "RandomUniformInt",
+        General(|l, op| with_generator(l, op, Advance::Reserved, One(uniform_int))),
+    ),
     ("RngReadAndSkip", General(read_and_skip)),
     ("StatelessMultinomial", One(|b, op| seeded(b, op, 2, multinomial))),
     ("StatelessRandomGetAlg", One(|b, _| Ok(b.scalar(DType::I32, PHILOX)))),
@@ -42,7 +48,10 @@ pub(super) const OPS: Family = &[
     ("StatelessShuffle", One(|b, op| keyed(b, op, shuffle))),
     ("StatelessTruncatedNormal", One(|b, op| seeded(b, op, 1, truncated_normal))),
     ("StatelessTruncatedNormalV2", One(|b, op| keyed(b, op, truncated_normal))),
-    ("TruncatedNormal", General(|l, op| stateful(l, op, Advance::Reserved, One(truncated_normal)))),
+    (
+        "TruncatedNormal",
+        General(|l, op| with_generator(l, op, Advance::Reserved, One(truncated_normal))),
+    ),
 ];
 
 /// TensorFlow's numbers for the algorithms.
@@ -50,21 +59,6 @@ const PHILOX: i64 = 1;
 const THREEFRY: i64 = 2;
 
 type Draw = fn(&mut Builder, &Source) -> Result<ValueId>;
-
-fn stateful<'m>(
-    lowerer: &mut Lowerer<'m>,
-    op: &Source<'m>,
-    advance: Advance,
-    rule: Rule,
-) -> Result<Vec<Value>> {
-    with_generator(
-        lowerer,
-        op,
-        ["seed", "seed2"].map(|name| op.attributes.int(name).unwrap_or(0)),
-        advance,
-        rule,
-    )
-}
 
 /// Mixes a seed of two integers into a key and a counter.
 fn scrambled(b: &mut Builder, seed: ValueId) -> Result<[ValueId; 2]> {

@@ -10,8 +10,8 @@ use crate::lowerer::Lowerer;
 use crate::nn::random::{standard_normal, unit_interval};
 use crate::resource::{Resource, held_type};
 use crate::source::Source;
+use crate::table::Family;
 use crate::table::Rule::{General, One};
-use crate::table::{Family, Rule};
 use crate::value::Value;
 
 pub(super) const OPS: Family = &[
@@ -23,7 +23,12 @@ pub(super) const OPS: Family = &[
     (
         "multinomial",
         General(|l, op| {
-            random(l, op, Advance::Classes, One(|b, op| sample_classes(b, op, op.result_dtype(0)?)))
+            with_generator(
+                l,
+                op,
+                Advance::Classes,
+                One(|b, op| sample_classes(b, op, op.result_dtype(0)?)),
+            )
         }),
     ),
     ("no_value", General(|_, _| Ok(vec![Value::Token]))),
@@ -34,13 +39,23 @@ pub(super) const OPS: Family = &[
     (
         "random_standard_normal",
         General(|l, op| {
-            random(l, op, Advance::Used, One(|b, op| sample(b, op, DType::F32, standard_normal)))
+            with_generator(
+                l,
+                op,
+                Advance::Used,
+                One(|b, op| sample(b, op, DType::F32, standard_normal)),
+            )
         }),
     ),
     (
         "random_uniform",
         General(|l, op| {
-            random(l, op, Advance::Used, One(|b, op| sample(b, op, DType::F32, unit_interval)))
+            with_generator(
+                l,
+                op,
+                Advance::Used,
+                One(|b, op| sample(b, op, DType::F32, unit_interval)),
+            )
         }),
     ),
     ("read_variable", General(read_variable)),
@@ -110,19 +125,4 @@ fn read_variable(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
 fn assign_variable(lowerer: &mut Lowerer, op: &Source) -> Result<Vec<Value>> {
     lowerer.write_variable(op.value(0)?, op.value(1)?.held()?)?;
     Ok(Vec::new())
-}
-
-fn random<'m>(
-    lowerer: &mut Lowerer<'m>,
-    op: &Source<'m>,
-    advance: Advance,
-    rule: Rule,
-) -> Result<Vec<Value>> {
-    with_generator(
-        lowerer,
-        op,
-        ["seed", "seed2"].map(|name| op.attributes.int(name).unwrap_or(0)),
-        advance,
-        rule,
-    )
 }

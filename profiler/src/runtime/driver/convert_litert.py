@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import qtyping, quantizer
+from ai_edge_quantizer.utils import tfl_flatbuffer_utils
 
 PRECISION = "int8"
 KEEP_IN_FLOAT: list[str] = []
@@ -25,6 +26,12 @@ elif PRECISION == "int8":
 else:
     blocks = qtyping.QuantGranularity.BLOCKWISE_32
     converter.add_dynamic_config(".*", op.FULLY_CONNECTED, num_bits=4, granularity=blocks)
+    # One matrix whose rows are no whole number of blocks would fail the conversion.
+    for graph in tfl_flatbuffer_utils.read_model(source).subgraphs:
+        for node in (node for node in graph.operators if len(node.inputs) > 1):
+            shape = graph.tensors[node.inputs[1]].shape
+            if shape is not None and len(shape) == 2 and shape[1] % 32:
+                KEEP_IN_FLOAT.append(graph.tensors[node.outputs[0]].name.decode())
 
 # The model's inputs and results stay in float. An op goes by the name of its output tensor.
 in_float = [(".*", op.INPUT), (".*", op.OUTPUT)]
