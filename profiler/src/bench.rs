@@ -12,8 +12,8 @@ use opscope_runtime::{Graph, PlanKind, ResultName};
 use serde::Serialize;
 
 use crate::measure::{PlanVariant, Variant, milliseconds};
-use crate::precision::NarrowModel;
-use crate::runtime::{Deployed, Recipe};
+use crate::precision::{Conversion, NarrowModel, compared_requests, results_of};
+use crate::runtime::Deployed;
 use crate::workload::{Workload, finiteness, refuse_stand_ins};
 use crate::{Budget, Error, Model, Result, Settings};
 
@@ -133,17 +133,14 @@ impl Model {
             let (mut variant, runtime): (Box<dyn Variant>, _) = match (settings.runtime, narrow) {
                 (Some(runtime), narrow) => {
                     let workload = &workload.borrow();
-                    let mut deployed = match narrow {
-                        Some((narrow, _)) => {
-                            let recipe = Recipe::new(
-                                runtime,
-                                settings.precisions[0],
-                                &narrow.kept_names(workload),
-                            )?;
-                            Deployed::converted(runtime, self, workload, settings, &recipe)?
-                        }
-                        None => Deployed::start(runtime, self, workload, settings)?,
-                    };
+                    let mut deployed = Deployed::start(runtime, self, workload, settings)?;
+                    if let Some((narrow, _)) = narrow {
+                        let float = &results_of(&mut deployed, compared_requests(workload))?;
+                        let conversion =
+                            Conversion { runtime, model: self, workload, settings, float };
+                        deployed =
+                            conversion.to(settings.precisions[0], &narrow.kept_names(workload))?.0;
+                    }
                     let warnings = deployed.take_warnings().into_iter();
                     notes.extend(warnings.map(|message| Note::Warning { message }));
                     let title = format!("{} {}", runtime.product(), deployed.version());

@@ -262,7 +262,7 @@ impl<'a> Report<'a> {
                 .chain([(x.ends()[1], speed)])
                 .skip(usize::from(speed <= ridge.1));
             series.push(Series {
-                name: format!("roof for {name}"),
+                name: format!("{name} roof, {}", significant(speed)),
                 ink,
                 shape: Shape::Line,
                 points: points.collect(),

@@ -8,7 +8,7 @@ use opscope_ir::Tensor;
 use opscope_lower::precision::{Narrowing, Switches};
 use opscope_runtime::{OriginId, Plan, PlanKind};
 
-use super::{MOST_COMPARED, error_of};
+use super::{compared_requests, error_of};
 use crate::Result;
 use crate::workload::Workload;
 
@@ -32,7 +32,7 @@ impl<'a> Mixer<'a> {
         let (switches, mut macs) = (Switches::default(), IndexMap::<_, u64>::new());
         narrowing.layers().for_each(|layer| *macs.entry(layer.origin).or_default() += layer.macs);
         let plan = workload.session.plan_of(narrowing.switched(&switches)?, PlanKind::Fused)?;
-        let float = results(workload, &plan, workload.request_count().min(MOST_COMPARED))?;
+        let float = results(workload, &plan, compared_requests(workload))?;
         let run_time = workload.time(&plan)?;
         Ok(Mixer { workload, narrowing, switches, plan, macs, float, run_time })
     }

@@ -1,5 +1,6 @@
 //! The model at a narrower precision: calibrated, with the layers that hurt most kept in float.
 
+mod deployed;
 mod mix;
 mod trial;
 
@@ -10,16 +11,15 @@ use opscope_lower::precision::{self as core, Narrowing, Ranges};
 use opscope_reports::Precision;
 use opscope_runtime::{OriginId, Plan, PlanKind};
 
+pub(crate) use self::deployed::Conversion;
 use self::mix::Mixer;
 pub(crate) use self::trial::Trials;
+use crate::measure::Variant;
 use crate::profile::largest_difference;
 use crate::runtime::quantizers_name;
 use crate::stats::parameters::held_bytes;
 use crate::workload::Workload;
 use crate::{Error, Result, Settings};
-
-/// An error is the largest over at most this many requests.
-const MOST_COMPARED: usize = 8;
 
 pub(crate) struct NarrowModel {
     pub narrowing: Narrowing,
@@ -121,6 +121,19 @@ pub(crate) fn in_core(precision: Precision) -> core::Precision {
         Precision::Int8 => core::Precision::Int8,
         Precision::Int4Weights => core::Precision::Int4Weights,
     }
+}
+
+/// How many requests an error is of.
+pub(crate) fn compared_requests(workload: &Workload) -> usize {
+    workload.request_count().min(8)
+}
+
+/// For each of the first requests. The variant's next run is of the first again.
+pub(crate) fn results_of(variant: &mut dyn Variant, requests: usize) -> Result<Vec<Vec<Tensor>>> {
+    variant.rewind();
+    let results = (0..requests).map(|_| variant.run().and_then(|_| variant.results())).collect();
+    variant.rewind();
+    results
 }
 
 /// The largest error over the requests and their results; infinite if one has become NaN or infinite.

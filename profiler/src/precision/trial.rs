@@ -3,14 +3,13 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use opscope_ir::Tensor;
 use opscope_lower::precision::CONVERSION;
 use opscope_reports::variant::{FUSED, RUNTIME};
 use opscope_reports::{Converted, LayerEffect, Run, Step, run_ms};
 use opscope_runtime::{Graph, OriginId};
 
-use super::{MOST_COMPARED, NarrowModel, error_of};
-use crate::measure::{PlanVariant, Variant, Whole};
+use super::{Conversion, NarrowModel, compared_requests, error_of, results_of};
+use crate::measure::{PlanVariant, TimedStep, Variant, Whole};
 use crate::profile::OpTable;
 use crate::runtime::{Deployed, Recipe};
 use crate::stats::obstacles;
@@ -21,11 +20,7 @@ use crate::{ErrorKind, Model, Result, Settings};
 /// What the table of steps calls one that only converts for a layer.
 const CONVERTS: &str = "conversion";
 
-pub(crate) struct Trials<'a> {
-    /// How many requests an error is of.
-    requests: usize,
-    trials: Vec<Trial<'a>>,
-}
+pub(crate) struct Trials<'a>(Vec<Trial<'a>>);
 
 struct Trial<'a> {
     row: Converted,
@@ -37,105 +32,85 @@ struct Trial<'a> {
 }
 
 impl<'a> Trials<'a> {
-    /// Converts the model to each precision of the settings: on opscope's kernels if it `can_run`
-    /// there, and in the user's runtime. `progress` gets the share that is done.
+    /// Converts the model to each precision of the settings, and finds its errors against the float
+    /// model in the fused plan and in the runtime, where those run. `progress` gets the share that is done.
     pub fn new(
         model: &Model,
         workload: &'a RefCell<Workload>,
         settings: &Settings,
-        can_run: bool,
+        float: [Option<&mut dyn Variant>; 2],
         progress: &mut dyn FnMut(f64),
     ) -> Result<Trials<'a>> {
         let (precisions, mut trials) = (BTreeSet::from_iter(&settings.precisions), Vec::new());
+        let requests = compared_requests(&workload.borrow());
+        let results = |variant: Option<&mut dyn Variant>| {
+            variant
+                .filter(|_| !precisions.is_empty())
+                .map(|own| results_of(own, requests))
+                .transpose()
+        };
+        let [fused, deployed] = float.map(results);
+        let (fused, deployed) = (fused?, deployed?);
+        let finite = |error: f64| error.is_finite().then_some(error);
         for &&name in &precisions {
             let done = trials.len() as f64;
             let mut progress = |share| progress((done + share) / precisions.len() as f64);
-            let row =
+            let mut row =
                 Converted::new(name, settings.max_error, workload.borrow().has_synthetic_values);
-            let mut trial = Trial { row, model: None, ours: None, theirs: None };
-            if can_run {
-                let (narrow, plan) = NarrowModel::new(
+            let (mut narrow, mut ours, mut theirs) = (None, None, None);
+            if let Some(float) = &fused {
+                let (made, plan) = NarrowModel::new(
                     &mut workload.borrow_mut(),
                     name,
                     settings.max_error,
                     Some(&mut progress),
                 )?;
-                trial.row.keep_in_float = narrow.kept_names(&workload.borrow());
-                let has_narrow =
-                    narrow.narrowing.layers().any(|layer| !narrow.kept.contains(&layer.origin));
-                trial.ours = has_narrow.then(|| PlanVariant::of(workload, plan, name.word()));
-                trial.model = Some(narrow);
+                row.keep_in_float = made.kept_names(&workload.borrow());
+                if made.narrowing.layers().any(|layer| !made.kept.contains(&layer.origin)) {
+                    let variant = ours.insert(PlanVariant::of(workload, plan, name.word()));
+                    row.error = finite(error_of(&results_of(variant, requests)?, float));
+                }
+                narrow = Some(made);
             }
-            if let Some(runtime) = settings.runtime.filter(|_| !can_run || trial.ours.is_some()) {
-                let converted =
-                    Recipe::new(runtime, name, &trial.row.keep_in_float).and_then(|recipe| {
-                        let deployed = Deployed::converted(
-                            runtime,
-                            model,
-                            &workload.borrow(),
-                            settings,
-                            &recipe,
-                        )?;
-                        Ok((Whole(name.in_runtime(), Box::new(deployed)), recipe))
-                    });
-                match converted {
-                    Ok(converted) => trial.theirs = Some(converted),
+            if let Some((runtime, float)) = settings.runtime.zip(deployed.as_ref())
+                && (fused.is_none() || ours.is_some())
+            {
+                let conversion =
+                    Conversion { runtime, model, workload: &workload.borrow(), settings, float };
+                match conversion.to(name, &row.keep_in_float) {
+                    Ok((variant, recipe, error)) => {
+                        row.runtime_error = finite(error);
+                        theirs = Some((Whole(name.in_runtime(), Box::new(variant)), recipe));
+                    }
                     Err(error) if error.kind() == ErrorKind::Stopped => return Err(error),
                     Err(error) => {
-                        let words = error.to_string();
-                        let line = Vec::from_iter(words.split_whitespace()).join(" ");
-                        trial.row.runtime_refusal = Some(line.trim_end_matches('.').into());
+                        let line =
+                            error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+                        row.runtime_refusal = Some(line.trim_end_matches('.').into());
                     }
                 }
             }
-            trials.push(trial);
+            trials.push(Trial { row, model: narrow, ours, theirs });
         }
-        Ok(Trials { requests: workload.borrow().request_count().min(MOST_COMPARED), trials })
+        Ok(Trials(trials))
     }
 
     pub fn step_count(&self) -> usize {
-        self.trials.iter().flat_map(|trial| &trial.ours).map(|own| own.plan.steps.len()).sum()
+        self.0.iter().flat_map(|trial| &trial.ours).map(|own| own.plan.steps.len()).sum()
     }
 
     pub fn variants(&mut self) -> Vec<&mut dyn Variant> {
         let mut variants = Vec::<&mut dyn Variant>::new();
-        for Trial { ours, theirs, .. } in &mut self.trials {
+        for Trial { ours, theirs, .. } in &mut self.0 {
             variants.extend(ours.as_mut().map(|own| own as &mut dyn Variant));
             variants.extend(theirs.as_mut().map(|(own, _)| own as &mut dyn Variant));
         }
         variants
     }
 
-    /// Finds each error, against the float model on the same kernels.
-    pub fn compare(
-        &mut self,
-        fused: Option<&mut dyn Variant>,
-        runtime: Option<&mut dyn Variant>,
-    ) -> Result<()> {
-        if self.trials.is_empty() {
-            return Ok(());
-        }
-        let requests = self.requests;
-        let results = |variant: &mut dyn Variant| -> Result<Vec<Vec<Tensor>>> {
-            variant.rewind();
-            (0..requests).map(|_| variant.run().and_then(|_| variant.results())).collect()
-        };
-        let fused = fused.map(|variant| results(variant)).transpose()?.unwrap_or_default();
-        let runtime = runtime.map(|variant| results(variant)).transpose()?.unwrap_or_default();
-        let error = |variant: Option<&mut dyn Variant>, float| -> Result<_> {
-            let tried = variant.map(|variant| results(variant)).transpose()?;
-            Ok(tried.map(|tried| error_of(&tried, float)).filter(|error| error.is_finite()))
-        };
-        for Trial { row, ours, theirs, .. } in &mut self.trials {
-            row.error = error(ours.as_mut().map(|own| own as _), &fused)?;
-            row.runtime_error = error(theirs.as_mut().map(|(own, _)| own as _), &runtime)?;
-        }
-        Ok(())
-    }
-
     /// Adds their rows, steps and files to a run that has the fused plan's steps.
     pub fn record(self, run: &mut Run, table: &OpTable, workload: &Workload) -> Result<()> {
-        for Trial { mut row, model, ours, theirs } in self.trials {
+        for Trial { mut row, model, ours, theirs } in self.0 {
             let time = |variant| run_ms(&run.samples, variant, false);
             let speedup = |before, after: Option<f64>| Some(time(before)? / after?);
             (row.time_ms, row.runtime_ms) = (time(row.name.word()), time(row.name.in_runtime()));
@@ -165,7 +140,7 @@ fn steps(variant: &mut PlanVariant, table: &OpTable) -> Result<Vec<Step>> {
     let origins = &variant.plan.graph.origins;
     let converted_for =
         |&id: &OriginId| origins[id].caller.filter(|_| &*origins[id].op == CONVERSION);
-    let step = |mut step: crate::measure::TimedStep| {
+    let step = |mut step: TimedStep| {
         let layer = step.origins.iter().find_map(converted_for);
         match layer.filter(|_| !step.origins.iter().any(|&origin| table.works(origin))) {
             Some(layer) => (step.kernel, step.origins) = (CONVERTS.into(), vec![layer]),

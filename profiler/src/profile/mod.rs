@@ -110,7 +110,9 @@ impl Model {
 
         // Converting takes about as long as measuring.
         let converting = if settings.precisions.is_empty() { 0.0 } else { 0.5 };
-        let mut trials = Trials::new(self, workload, settings, plans.is_some(), &mut |share| {
+        let fused = plans.as_mut().map(|[_, fused]| fused as &mut dyn Variant);
+        let float = [fused, runtime.as_mut().and_then(UsersRuntime::variant).map(|v| v as _)];
+        let mut trials = Trials::new(self, workload, settings, float, &mut |share| {
             progress(converting * share)
         })?;
         let progress = &mut |share| progress(converting + (1.0 - converting) * share);
@@ -127,8 +129,6 @@ impl Model {
             measure(&mut variants, steps, budget, progress)?;
         run.summary.waiting_share = waiting.and_then(host::Waiting::share);
         run.samples = samples;
-        let fused = plans.as_mut().map(|[_, fused]| fused as &mut dyn Variant);
-        trials.compare(fused, runtime.as_mut().and_then(UsersRuntime::variant))?;
 
         let (shared, mut borrowed) = (workload, workload.borrow_mut());
         let workload = &mut *borrowed;

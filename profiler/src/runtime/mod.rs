@@ -10,6 +10,6 @@ mod tests;
 mod tie;
 mod trace;
 
-pub(crate) use self::recipe::{Recipe, quantizers_name};
+pub(crate) use self::recipe::{Reach, Recipe, quantizers_name};
 pub(crate) use deployed::Deployed;
 pub(crate) use trace::{Trace, read_trace};

@@ -6,6 +6,14 @@ use opscope_runtime::Origin;
 
 use crate::{Error, ErrorKind, Result};
 
+/// Which ops a quantizer may convert.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    AllOps,
+    /// The layers that opscope converts, and so knows the errors of.
+    Products,
+}
+
 pub(crate) struct Recipe {
     /// A whole program, which is run as it is stored.
     pub script: String,
@@ -16,7 +24,12 @@ pub(crate) struct Recipe {
 
 impl Recipe {
     /// `keep_in_float` has names from [`quantizers_name`].
-    pub fn new(runtime: Runtime, precision: Precision, keep_in_float: &[String]) -> Result<Recipe> {
+    pub fn new(
+        runtime: Runtime,
+        precision: Precision,
+        reach: Reach,
+        keep_in_float: &[String],
+    ) -> Result<Recipe> {
         let (template, extension) = match (runtime, precision) {
             (Runtime::TensorFlow | Runtime::Xla, _) | (_, Precision::Bf16) => {
                 let product = runtime.product();
@@ -28,7 +41,9 @@ impl Recipe {
         };
         // A string of JSON is one of Python too.
         let names = serde_json::to_string_pretty(keep_in_float).map_err(Error::invalid)?;
+        let only_products = if reach == Reach::Products { "True" } else { "False" };
         let script = template
+            .replacen("PRODUCTS = False", &format!("PRODUCTS = {only_products}"), 1)
             .replacen("PRECISION = \"int8\"", &format!("PRECISION = \"{precision}\""), 1)
             .replacen("list[str] = []", &format!("list[str] = {names}"), 1);
         Ok(Recipe {

@@ -153,14 +153,14 @@ impl Run {
             };
             let product = runtime.name.product();
             if row.max_error.is_some_and(|most| theirs > most) {
-                caveats.push(format!("In {product}, {name} is past --max-error: its quantizer rounds more than opscope does. Try a lower limit."));
+                caveats.push(format!("In {product}, {name} is past --max-error, even with only the products converted. A lower limit keeps more of them in float."));
             }
             let may_saturate =
                 runtime.name == Runtime::OnnxRuntime && name != Precision::Int4Weights;
             if may_saturate && row.error.is_some_and(|ours| theirs > 2.0 * ours) {
                 caveats.push(format!(
-                    "{product}'s error at {name} is far above opscope's. Its quantizer rounds more ops than the \
-                     products, and on x86 without VNNI those can saturate, which reduce_range=True prevents."
+                    "{product}'s error at {name} is far above opscope's. Its quantizer rounds in more places, and on \
+                     x86 without VNNI its products can saturate, which reduce_range=True prevents."
                 ));
             }
         }

@@ -15,14 +15,20 @@ from ai_edge_quantizer import qtyping, quantizer
 from ai_edge_quantizer.utils import tfl_flatbuffer_utils
 
 PRECISION = "int8"
+# Leaving the other ops in float is slower, and more accurate.
+ONLY_PRODUCTS = False
 KEEP_IN_FLOAT: list[str] = []
 
 source, target, *calibration = sys.argv[1:]
 converter, op = quantizer.Quantizer(source), qtyping.TFLOperationName
+products = [op.CONV_2D, op.DEPTHWISE_CONV_2D, op.FULLY_CONNECTED]
+kinds = products if ONLY_PRODUCTS else [op.ALL_SUPPORTED]
 if PRECISION == "int8-dynamic":
-    converter.add_dynamic_config(".*", op.ALL_SUPPORTED, num_bits=8)
+    for kind in kinds:
+        converter.add_dynamic_config(".*", kind, num_bits=8)
 elif PRECISION == "int8":
-    converter.add_static_config(".*", op.ALL_SUPPORTED, activation_num_bits=8, weight_num_bits=8)
+    for kind in kinds:
+        converter.add_static_config(".*", kind, activation_num_bits=8, weight_num_bits=8)
 else:
     blocks = qtyping.QuantGranularity.BLOCKWISE_32
     converter.add_dynamic_config(".*", op.FULLY_CONNECTED, num_bits=4, granularity=blocks)
