@@ -1,29 +1,119 @@
-//! AVX2: two products of 16-bit integers in each of eight lanes. Its product of bytes saturates.
+//! AVX2: eight lanes, and several ways to multiply in them.
 
 use std::arch::x86_64::*;
+use std::marker::PhantomData;
 
-use super::lanes::{Finish, Lanes, WIDEST};
+use bytemuck::Pod;
+
+use super::lanes::{Lanes, WIDEST};
+use super::store::Limits;
 use crate::simd::{self, Simd};
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Avx2(simd::Avx2);
+/// The parts of [`Lanes`] that depend on the instructions that multiply.
+pub(super) trait Product: Copy + Sync {
+    type Element: Pod + From<u8>;
 
-impl Avx2 {
-    pub fn detect() -> Option<Avx2> {
-        simd::Avx2::detect().map(Avx2)
+    const ROWS: usize = 6;
+    const WORDS: usize = 1;
+    const SATURATES: bool = false;
+    const NEEDS_VNNI: bool = false;
+
+    /// # Safety
+    /// The processor must have AVX2, and AVX-VNNI if that is needed.
+    unsafe fn dot(sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i;
+}
+
+/// Two products of 16-bit integers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Halfwords;
+
+impl Product for Halfwords {
+    type Element = i16;
+
+    #[inline(always)]
+    unsafe fn dot(sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i {
+        // SAFETY: the caller vouches for the instruction set.
+        unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(inputs[0], weights[0])) }
     }
 }
 
-impl Lanes for Avx2 {
-    type Element = i16;
+// SAFETY: any 32 bytes are a vector.
+static ONES: __m256i = unsafe { std::mem::transmute([1i16; 16]) };
+
+/// Products of bytes, of which `2 * WORDS` are first added in 16 bits.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bytes<const WORDS: usize>;
+
+impl<const WORDS: usize> Product for Bytes<WORDS> {
+    type Element = u8;
+
+    const ROWS: usize = 4;
+    const WORDS: usize = WORDS;
+    const SATURATES: bool = true;
+
+    #[inline(always)]
+    unsafe fn dot(sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i {
+        // SAFETY: the caller vouches for the instruction set.
+        unsafe {
+            let mut short = _mm256_maddubs_epi16(inputs[0], weights[0]);
+            if WORDS == 2 {
+                short = _mm256_add_epi16(short, _mm256_maddubs_epi16(inputs[1], weights[1]));
+            }
+            // With two words no register is left for the ones, and the compiler would spill a sum.
+            let ones = if WORDS == 2 { (&raw const ONES).read_volatile() } else { ONES };
+            _mm256_add_epi32(sums, _mm256_madd_epi16(short, ones))
+        }
+    }
+}
+
+/// Four products of bytes, by AVX-VNNI.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Vnni;
+
+impl Product for Vnni {
+    type Element = u8;
+
+    const NEEDS_VNNI: bool = true;
+
+    #[inline(always)]
+    unsafe fn dot(sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i {
+        // SAFETY: the caller vouches for the instruction set.
+        unsafe { _mm256_dpbusd_avx_epi32(sums, inputs[0], weights[0]) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Avx2<P>(simd::Avx2, PhantomData<P>);
+
+impl<P: Product> Avx2<P> {
+    pub fn detect() -> Option<Avx2<P>> {
+        let has_product = !P::NEEDS_VNNI || is_x86_feature_detected!("avxvnni");
+        simd::Avx2::detect().filter(|_| has_product).map(|avx2| Avx2(avx2, PhantomData))
+    }
+}
+
+impl<P: Product> Lanes for Avx2<P> {
+    type Element = P::Element;
     type Vector = __m256i;
 
     const LANES: usize = 8;
     const WIDTH: usize = 2;
+    const ROWS: usize = P::ROWS;
+    const WORDS: usize = P::WORDS;
+    const SATURATES: bool = P::SATURATES;
 
     #[inline(always)]
     fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
-        self.0.vectorize(body)
+        #[target_feature(enable = "avx2,fma,avxvnni")]
+        fn with_vnni<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        if const { P::NEEDS_VNNI } {
+            // SAFETY: `detect` found these features.
+            unsafe { with_vnni(body) }
+        } else {
+            self.0.vectorize(body)
+        }
     }
 
     #[inline(always)]
@@ -39,49 +129,35 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    fn dot(self, sums: __m256i, inputs: __m256i, weights: __m256i) -> __m256i {
+    fn dot(self, sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i {
         // SAFETY: `self` proves the instruction set.
-        unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(inputs, weights)) }
+        unsafe { P::dot(sums, inputs, weights) }
     }
 
     #[inline(always)]
-    fn scale(self, sums: __m256i, scales: __m256i, offset: f32) -> __m256i {
+    fn scale(self, sums: __m256i, scales: __m256i, offsets: __m256i) -> __m256i {
         // SAFETY: `self` proves the instruction set.
         unsafe {
             let (sums, scales) = (_mm256_cvtepi32_ps(sums), _mm256_castsi256_ps(scales));
-            _mm256_castps_si256(_mm256_fmadd_ps(sums, scales, _mm256_set1_ps(offset)))
+            _mm256_castps_si256(_mm256_fmadd_ps(sums, scales, _mm256_castsi256_ps(offsets)))
         }
     }
 
     #[inline(always)]
-    fn narrow(self, mut vectors: [__m256i; WIDEST], finish: &Finish) -> __m256i {
+    fn narrow(self, mut vectors: [__m256i; WIDEST], limits: Limits) -> __m256i {
         // SAFETY: `self` proves the instruction set.
         unsafe {
             // Clamped before the conversion, which turns an overflow into the least integer.
-            let greatest = _mm256_set1_ps(finish.greatest.into());
+            let greatest = _mm256_set1_ps(limits.greatest.into());
             for vector in &mut vectors {
                 *vector = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_castsi256_ps(*vector), greatest));
             }
-            // A panel has two vectors at most.
-            let halves = _mm256_packs_epi32(vectors[0], vectors[1]);
-            let bytes =
-                _mm256_max_epi8(_mm256_packs_epi16(halves, halves), _mm256_set1_epi8(finish.least));
+            let [a, b, c, d] = vectors;
+            let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+            let bytes = _mm256_max_epi8(bytes, _mm256_set1_epi8(limits.least));
             let bytes =
                 _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-            _mm256_xor_si256(bytes, _mm256_set1_epi8(finish.flip as i8))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn write(self, to: *mut u8, bytes: usize, vector: __m256i) {
-        // SAFETY: `self` proves the instruction set, and the caller vouches for the bytes.
-        unsafe {
-            match bytes {
-                16 => _mm_storeu_si128(to.cast(), _mm256_castsi256_si128(vector)),
-                8 => _mm_storel_epi64(to.cast(), _mm256_castsi256_si128(vector)),
-                32 => _mm256_storeu_si256(to.cast(), vector),
-                _ => to.copy_from_nonoverlapping((&raw const vector).cast(), bytes),
-            }
+            _mm256_xor_si256(bytes, _mm256_set1_epi8(limits.flip as i8))
         }
     }
 }

@@ -3,9 +3,11 @@
 
 use std::ops::Range;
 
-use super::lanes::{Finish, Lanes, with_width};
-use super::panels::{HEADER_ROWS, Panel, Panels};
+use super::lanes::{Lanes, read_all, with_width};
+use super::panels::{Panel, Panels};
+use super::store::Store;
 use super::{Convolution, Job};
+use crate::tiles::Region;
 use crate::{OutOfMemory, Pool};
 
 /// The words that are read past the last staged channel, at most.
@@ -34,11 +36,9 @@ pub(super) fn scratch_bytes(shape: &Convolution) -> usize {
 
 /// Orders the taps by band of `GROUP` rows, by column, and by row within the band.
 pub(super) fn pack<L: Lanes>(
-    lanes: L,
+    _: L,
     shape: &Convolution,
     filter: &[u8],
-    bias: &[i32],
-    scales: &[f32],
 ) -> Result<Panels, OutOfMemory> {
     let [height, width] = shape.axes.map(|axis| axis.size);
     let depth = height.next_multiple_of(L::GROUP) * width;
@@ -49,58 +49,58 @@ pub(super) fn pack<L: Lanes>(
             to[(row / L::GROUP * width + column) * L::GROUP + row % L::GROUP] = weight;
         }
     }
-    Panels::new(lanes, shape, 1, &ordered, bias, scales)
+    Panels::new::<L>(shape, 1, &ordered)?.widened()
 }
 
-pub(super) fn run<L: Lanes>(job: Job<L>, pool: &Pool, output: &mut [u8], scratch: &mut [i32]) {
-    let Job { lanes, shape, panels, .. } = job;
-    let ([down, across], element_bytes) = (shape.axes, shape.output.element_bytes());
-    let (pitch, segment) = (shape.channels * element_bytes, segment(shape));
-    let tasks = pool.tasks_for(output.len().saturating_mul(panels.steps) / 2);
-    let (rows, finish) = ((shape.batch * down.output).div_ceil(tasks), Finish::of(shape.output));
-    pool.for_each_chunk_with(
-        output,
-        rows * across.output * pitch,
-        scratch,
-        |task, output, staged| {
-            for (row, output) in (task * rows..).zip(output.chunks_mut(across.output * pitch)) {
-                for (first, output) in
-                    (0..).step_by(segment).zip(output.chunks_mut(segment * pitch))
-                {
-                    let (pixels, start) = (output.len() / pitch, first * across.stride);
-                    let columns = start..start + columns_under(shape, pixels);
-                    let band = columns.len() * shape.channels;
-                    let staged = &mut staged[..band * down.size.div_ceil(L::GROUP) + SLACK];
-                    lanes.vectorize(
-                        #[inline(always)]
-                        || stage(job, row, columns, staged),
-                    );
-                    for index in 0..panels.count {
-                        let panel = panels.get(0, index);
-                        let (from, to) = (
-                            &staged[panel.first_feature..],
-                            &mut output[panel.first_feature * element_bytes..],
-                        );
-                        let line = Line { lanes, shape, panel, finish, band, pixels };
-                        // SAFETY: `staged` has the bands of these pixels, and `output` their channels.
-                        unsafe {
-                            with_width!(lanes, L, panel.vectors, N => line.compute::<N>(from, to))
-                        }
-                    }
-                }
-            }
-        },
-    );
+pub(super) fn run<L: Lanes>(job: &Job<L>, pool: &Pool, output: &mut [u8], scratch: &mut [i32]) {
+    let Job { shape, panels, .. } = *job;
+    let [down, across] = shape.axes;
+    let elements = output.len() / shape.output.element_bytes();
+    let tasks = pool.tasks_for(elements.saturating_mul(panels.rows) / 2);
+    let (rows, row_bytes) =
+        ((shape.batch * down.output).div_ceil(tasks), across.output * job.store.pitch);
+    pool.for_each_chunk_with(output, rows * row_bytes, scratch, |task, output, staged| {
+        for (row, output) in (task * rows..).zip(output.chunks_mut(row_bytes)) {
+            run_row(job, row, output, staged);
+            let (first_row, columns) = (row * across.output, shape.features);
+            let region = Region { first_row, rows: across.output, first_column: 0, columns };
+            // SAFETY: `output` is that region.
+            unsafe { job.finish(output.as_mut_ptr(), region) };
+        }
+    });
+}
+
+fn run_row<L: Lanes>(job: &Job<L>, row: usize, output: &mut [u8], staged: &mut [i32]) {
+    let Job { lanes, shape, panels, ref store, .. } = *job;
+    let ([down, across], segment) = (shape.axes, segment(shape));
+    for (first, output) in (0..).step_by(segment).zip(output.chunks_mut(segment * store.pitch)) {
+        let (pixels, start) = (output.len() / store.pitch, first * across.stride);
+        let columns = start..start + columns_under(shape, pixels);
+        let band = columns.len() * shape.channels;
+        let staged = &mut staged[..band * down.size.div_ceil(L::GROUP) + SLACK];
+        lanes.vectorize(
+            #[inline(always)]
+            || stage(job, row, columns, staged),
+        );
+        for index in 0..panels.count {
+            let (panel, _) = panels.get(lanes, [0, index], &mut []);
+            let from = staged[panel.first_feature..].as_ptr();
+            let to = output[panel.first_feature * shape.output.element_bytes()..].as_mut_ptr();
+            let line = Line { lanes, shape, panel, store, band, pixels };
+            // SAFETY: `staged` has the bands of these pixels, and `output` their channels.
+            unsafe { with_width!(lanes, L, panel.vectors, N => line.compute::<N>(from, to)) }
+        }
+    }
 }
 
 /// Stages some columns of the padded input, for one row of the output.
 #[inline(always)]
-fn stage<L: Lanes>(job: Job<L>, row: usize, columns: Range<usize>, staged: &mut [i32]) {
-    let Convolution { axes: [down, across], channels, input: encoding, .. } = *job.shape;
+fn stage<L: Lanes>(job: &Job<L>, row: usize, columns: Range<usize>, staged: &mut [i32]) {
+    let Convolution { axes: [down, across], channels, .. } = *job.shape;
     let (image, y, bits) = (row / down.output, row % down.output, 32 / L::GROUP);
     let [first, end] = [across.before, across.before + across.input]
         .map(|edge| edge.clamp(columns.start, columns.end));
-    let zero = u32::from(encoding.unsigned_zero());
+    let zero = u32::from(job.zero);
     let padding = (0..L::GROUP).fold(0, |word, at| word | zero << (at * bits));
     let (taps, bands) = (down.taps(y), down.size.div_ceil(L::GROUP));
     let staged: &mut [u32] = bytemuck::cast_slice_mut(staged);
@@ -115,8 +115,8 @@ fn stage<L: Lanes>(job: Job<L>, row: usize, columns: Range<usize>, staged: &mut 
             let pixel = (image * down.input + down.source(y, tap)) * across.input;
             let start = (pixel + first.saturating_sub(across.before).min(across.input)) * channels;
             let shift = (tap % L::GROUP * bits) as u32;
-            rows[present] = (&job.input[start..][..inside.len()], shift);
-            mask ^= (zero ^ u32::from(encoding.flip())) << shift;
+            rows[present] = (&job.operands.input[start..][..inside.len()], shift);
+            mask ^= (zero ^ u32::from(job.flip)) << shift;
             present += 1;
         }
         match present {
@@ -148,7 +148,7 @@ struct Line<'a, L> {
     lanes: L,
     shape: &'a Convolution,
     panel: Panel<'a>,
-    finish: Finish,
+    store: &'a Store<'a>,
     /// The words in one staged band.
     band: usize,
     pixels: usize,
@@ -159,56 +159,54 @@ impl<L: Lanes> Line<'_, L> {
     /// The panel must have `N` vectors. `staged` and `output` must start at its first channel, and
     /// hold the rest of the bands, with their slack, and of the pixels.
     #[inline(always)]
-    unsafe fn compute<const N: usize>(self, staged: &[i32], output: &mut [u8]) {
-        let [down, across] = self.shape.axes;
-        // SAFETY: passed on from the caller. The commonest window has its loops unrolled.
-        unsafe {
-            match [down.size, across.size] {
-                [3, 3] => self.with_taps::<N>(3usize.div_ceil(L::GROUP), 3, staged, output),
-                [height, width] => {
-                    self.with_taps::<N>(height.div_ceil(L::GROUP), width, staged, output)
+    unsafe fn compute<const N: usize>(self, staged: *const i32, output: *mut u8) {
+        let step = self.shape.axes[1].stride * self.shape.channels;
+        let mut pixel = 0;
+        while pixel < self.pixels {
+            // SAFETY: the caller vouches for the pixels, and no more than are left are taken.
+            pixel += unsafe {
+                let (from, to) = (staged.add(pixel * step), output.add(pixel * self.store.pitch));
+                match self.pixels - pixel {
+                    4.. => self.tile::<4, N>(from, to),
+                    2.. => self.tile::<2, N>(from, to),
+                    _ => self.tile::<1, N>(from, to),
                 }
-            }
+            };
         }
     }
 
+    /// Computes `PIXELS` neighbours, and gives their number.
+    ///
     /// # Safety
     /// As for [`Line::compute`].
     #[inline(always)]
-    unsafe fn with_taps<const N: usize>(
+    unsafe fn tile<const PIXELS: usize, const N: usize>(
         self,
-        bands: usize,
-        width: usize,
-        staged: &[i32],
-        output: &mut [u8],
-    ) {
-        let Line { lanes, panel, shape: &Convolution { axes: [_, across], channels, .. }, .. } =
-            self;
-        let pitch = channels * self.shape.output.element_bytes();
-        for pixel in 0..self.pixels {
-            // SAFETY: the caller vouches for the columns under each window, and for its output.
-            unsafe {
-                let mut sums = panel.row::<L, N>(lanes, 0);
-                for band in 0..bands {
-                    for tap in 0..width {
-                        let column = pixel * across.stride + tap * across.dilation;
-                        let inputs = staged.as_ptr().add(band * self.band + column * channels);
-                        let weights = panel.row::<L, N>(lanes, HEADER_ROWS + band * width + tap);
+        staged: *const i32,
+        to: *mut u8,
+    ) -> usize {
+        let Line { lanes, panel, store, .. } = self;
+        let Convolution { axes: [down, across], channels, .. } = *self.shape;
+        // SAFETY: the caller vouches for the columns under each window, and for its output.
+        unsafe {
+            let mut sums = [store.starts::<L, N>(lanes, panel.first_feature); PIXELS];
+            let mut next = panel.words.as_ptr();
+            for band in 0..down.size.div_ceil(L::GROUP) {
+                for tap in 0..across.size {
+                    let weights = read_all::<L, N>(lanes, next);
+                    let first = staged.add(band * self.band + tap * across.dilation * channels);
+                    for (pixel, sums) in sums.iter_mut().enumerate() {
+                        let inputs =
+                            read_all::<L, N>(lanes, first.add(pixel * across.stride * channels));
                         for at in 0..N {
-                            sums[at] = lanes.dot(
-                                sums[at],
-                                lanes.read(inputs.add(at * L::LANES)),
-                                weights[at],
-                            );
+                            sums[at] = lanes.dot(sums[at], [inputs[at]; 2], [weights[at]; 2]);
                         }
                     }
+                    next = next.add(N * L::LANES);
                 }
-                let (scales, to) = (
-                    panel.words.as_ptr().add(N * L::LANES),
-                    output.as_mut_ptr().add(pixel * pitch),
-                );
-                self.finish.store(lanes, sums, scales, to, panel.features);
             }
+            store.tile(lanes, sums, [panel.first_feature, panel.features, PIXELS], to);
         }
+        PIXELS
     }
 }

@@ -2,11 +2,15 @@
 
 use bytemuck::Pod;
 
+use super::Convolution;
+#[cfg(target_arch = "aarch64")]
+use super::neon::Neon;
 use super::portable::Portable;
-use super::{Encoding, Output};
+use super::store::Limits;
 #[cfg(target_arch = "x86_64")]
-use super::{avx2::Avx2, vnni::Vnni};
+use super::{avx2, avx2::Avx2, spill, vnni::Vnni};
 use crate::Isa;
+use crate::isa::Token;
 
 /// The most vectors of features that are computed together.
 pub(super) const WIDEST: usize = 4;
@@ -21,7 +25,17 @@ pub(super) trait Lanes: Copy + Sync {
     const LANES: usize;
     /// The vectors of features in a panel, at most [`WIDEST`].
     const WIDTH: usize;
+    /// The pixels whose sums are in registers together: 4 or 6.
+    const ROWS: usize = 6;
     const GROUP: usize = 4 / size_of::<Self::Element>();
+    /// The words of each operand that one [`Lanes::dot`] takes: 1 or 2.
+    const WORDS: usize = 1;
+    /// Whether `dot` reads staged bytes as `i8`.
+    const IS_SIGNED: bool = false;
+    /// Whether `dot` is exact only for the weights that [`super::spill`] leaves.
+    const SATURATES: bool = false;
+    /// Whether `write` is as fast with a length that is not a constant.
+    const HAS_MASKS: bool = false;
 
     fn vectorize<R>(self, body: impl FnOnce() -> R) -> R;
 
@@ -31,102 +45,94 @@ pub(super) trait Lanes: Copy + Sync {
     /// `LANES` words must be readable at `from`.
     unsafe fn read(self, from: *const i32) -> Self::Vector;
 
-    /// Adds the dot product of the two words in each lane.
-    fn dot(self, sums: Self::Vector, inputs: Self::Vector, weights: Self::Vector) -> Self::Vector;
+    /// Adds the dot product of the first [`Lanes::WORDS`] pairs of words in each lane.
+    fn dot(
+        self,
+        sums: Self::Vector,
+        inputs: [Self::Vector; 2],
+        weights: [Self::Vector; 2],
+    ) -> Self::Vector;
 
-    /// `sums * scales + offset`. The scales and the result are the bits of floats.
-    fn scale(self, sums: Self::Vector, scales: Self::Vector, offset: f32) -> Self::Vector;
+    /// `sums * scales + offsets`. All but the sums are the bits of floats.
+    fn scale(self, sums: Self::Vector, scales: Self::Vector, offsets: Self::Vector)
+    -> Self::Vector;
 
     /// Rounds and clamps floats to `i8`, and gives all their bytes in order, flipped.
-    fn narrow(self, floats: [Self::Vector; WIDEST], finish: &Finish) -> Self::Vector;
+    fn narrow(self, floats: [Self::Vector; WIDEST], limits: Limits) -> Self::Vector;
 
-    /// Writes the first `bytes` bytes of a vector.
+    /// Writes `count` bytes of a vector, from its byte `first` on.
     ///
     /// # Safety
-    /// They must be writable at `to`, and be no more than a vector has.
-    unsafe fn write(self, to: *mut u8, bytes: usize, vector: Self::Vector);
-}
-
-/// An [`Output`], with unsigned bytes moved to the range of `i8`.
-#[derive(Clone, Copy)]
-pub(super) struct Finish {
-    pub is_float: bool,
-    pub zero: f32,
-    pub least: i8,
-    pub greatest: i8,
-    /// Moves them back.
-    pub flip: u8,
-}
-
-impl Finish {
-    pub fn of(output: Output) -> Finish {
-        let Output::Bytes { encoding, least, greatest } = output else {
-            return Finish { is_float: true, zero: 0.0, least: 0, greatest: 0, flip: 0 };
-        };
-        let flip = encoding.flip() ^ 0x80;
-        let [zero, least, greatest] =
-            [encoding.zero, least, greatest].map(|n| (n as u8 ^ flip) as i8);
-        Finish { is_float: false, zero: zero.into(), least, greatest, flip }
-    }
-
-    /// Scales the sums of one pixel, and stores the first `count`.
-    ///
-    /// # Safety
-    /// `N` vectors must be readable at `scales`, and `count` outputs writable at `to`. `count` must
-    /// end in the last vector.
+    /// The vector must have them, and they must be writable at `to`.
     #[inline(always)]
-    pub unsafe fn store<L: Lanes, const N: usize>(
-        &self,
-        lanes: L,
-        sums: [L::Vector; N],
-        scales: *const i32,
-        to: *mut u8,
-        count: usize,
-    ) {
+    unsafe fn write(self, to: *mut u8, vector: Self::Vector, first: usize, count: usize) {
         // SAFETY: the caller vouches for both extents.
-        unsafe {
-            let mut floats = [lanes.splat(0); WIDEST];
-            for at in 0..N {
-                floats[at] =
-                    lanes.scale(sums[at], lanes.read(scales.add(at * L::LANES)), self.zero);
-            }
-            if !self.is_float {
-                return lanes.write(to, count, lanes.narrow(floats, self));
-            }
-            for (at, &vector) in floats[..N].iter().enumerate() {
-                let first = at * L::LANES;
-                lanes.write(to.add(4 * first), 4 * (count - first).min(L::LANES), vector);
-            }
-        }
+        unsafe { to.copy_from_nonoverlapping((&raw const vector).cast::<u8>().add(first), count) }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Unit {
     Portable(Portable),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     #[cfg(target_arch = "x86_64")]
-    Avx2(Avx2),
+    Halfwords(Avx2<avx2::Halfwords>),
+    #[cfg(target_arch = "x86_64")]
+    Pairs(Avx2<avx2::Bytes<1>>),
+    #[cfg(target_arch = "x86_64")]
+    Fours(Avx2<avx2::Bytes<2>>),
+    #[cfg(target_arch = "x86_64")]
+    NarrowVnni(Avx2<avx2::Vnni>),
     #[cfg(target_arch = "x86_64")]
     Vnni(Vnni),
 }
 
 impl Unit {
-    /// The fastest unit within `isa` that can hold the weights.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    pub fn choose(isa: Isa, filter: Encoding) -> Unit {
-        #[cfg(target_arch = "x86_64")]
-        {
-            use crate::isa::Token;
-            // Less any other zero point, a weight takes nine bits.
-            let fits_a_byte = filter.unsigned_zero() == 128;
-            if let (Token::Avx512(_), true, Some(vnni)) = (isa.0, fits_a_byte, Vnni::detect()) {
-                return Unit::Vnni(vnni);
-            }
-            if let (Token::Avx512(_) | Token::Avx2(_), Some(avx2)) = (isa.0, Avx2::detect()) {
-                return Unit::Avx2(avx2);
+    /// The units within `isa` that can hold the weights. Where none saturates, the best is last.
+    pub fn available(isa: Isa, shape: &Convolution) -> Vec<Unit> {
+        // Less any other zero point, a weight takes nine bits.
+        let fits_a_byte = shape.filter.unsigned_zero() == 128;
+        let mut units = vec![Unit::Portable(Portable)];
+        match isa.0 {
+            Token::Portable(_) => {}
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(_) => units.extend(Neon::detect().filter(|_| fits_a_byte).map(Unit::Neon)),
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(_) | Token::Avx512(_) => {
+                units.extend(Avx2::detect().map(Unit::Halfwords));
+                if fits_a_byte && !shape.is_depthwise() {
+                    units.extend(Avx2::detect().map(Unit::Pairs));
+                    units.extend(Avx2::detect().map(Unit::Fours));
+                }
+                if fits_a_byte {
+                    let is_wide = matches!(isa.0, Token::Avx512(_));
+                    units.extend(Avx2::detect().map(Unit::NarrowVnni));
+                    units.extend(Vnni::detect().filter(|_| is_wide).map(Unit::Vnni));
+                }
             }
         }
-        Unit::Portable(Portable)
+        units
+    }
+
+    /// The unit that should be fastest with these weights.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn choose(isa: Isa, shape: &Convolution, filter: &[u8]) -> Unit {
+        let units = Unit::available(isa, shape);
+        #[cfg(target_arch = "x86_64")]
+        if let [_, halfwords, pairs, fours @ Unit::Fours(_)] = units[..] {
+            // The measured times of a step, which takes 2, 4 or 8 inputs.
+            let times = [
+                (halfwords, 8 * shape.depth().div_ceil(2)),
+                (pairs, 13 * spill::likely_steps(shape, filter, 1)),
+                (fours, 22 * spill::likely_steps(shape, filter, 2)),
+            ];
+            return times
+                .into_iter()
+                .min_by_key(|&(_, time)| time)
+                .map_or(halfwords, |best| best.0);
+        }
+        units[units.len() - 1]
     }
 }
 
@@ -135,8 +141,16 @@ macro_rules! with_lanes {
     ($unit:expr, $lanes:ident => $body:expr) => {
         match $unit {
             Unit::Portable($lanes) => $body,
+            #[cfg(target_arch = "aarch64")]
+            Unit::Neon($lanes) => $body,
             #[cfg(target_arch = "x86_64")]
-            Unit::Avx2($lanes) => $body,
+            Unit::Halfwords($lanes) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Unit::Pairs($lanes) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Unit::Fours($lanes) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Unit::NarrowVnni($lanes) => $body,
             #[cfg(target_arch = "x86_64")]
             Unit::Vnni($lanes) => $body,
         }
@@ -147,8 +161,9 @@ macro_rules! with_lanes {
 macro_rules! with_width {
     ($lanes:expr, $L:ty, $vectors:expr, $N:ident => $body:expr) => {
         match $vectors {
-            4 if const { <$L>::WIDTH >= 4 } => with_width!(@ $lanes, 4, $N => $body),
-            3 if const { <$L>::WIDTH >= 3 } => with_width!(@ $lanes, 3, $N => $body),
+            3.. if const { <$L>::WIDTH < 3 } => unreachable!("a panel is too wide"),
+            4 => if const { <$L>::WIDTH >= 4 } { with_width!(@ $lanes, 4, $N => $body) },
+            3 => if const { <$L>::WIDTH >= 3 } { with_width!(@ $lanes, 3, $N => $body) },
             2 => with_width!(@ $lanes, 2, $N => $body),
             _ => with_width!(@ $lanes, 1, $N => $body),
         }
@@ -160,3 +175,18 @@ macro_rules! with_width {
 }
 
 pub(super) use {with_lanes, with_width};
+
+/// # Safety
+/// `N` vectors must be readable at `from`.
+#[inline(always)]
+pub(super) unsafe fn read_all<L: Lanes, const N: usize>(
+    lanes: L,
+    from: *const i32,
+) -> [L::Vector; N] {
+    let mut vectors = [lanes.splat(0); N];
+    for (at, vector) in vectors.iter_mut().enumerate() {
+        // SAFETY: the caller vouches for the vectors.
+        *vector = unsafe { lanes.read(from.add(at * L::LANES)) };
+    }
+    vectors
+}

@@ -1,26 +1,35 @@
 //! Convolutions and pools of 8-bit integers, with the channels last.
 //!
-//! Inputs are staged as unsigned numbers, so that their zero point folds into the bias and padding is
-//! one more value of the input. Sums are exact in `i32` on every instruction set.
+//! Inputs are staged with their zero point still in them: it folds into the bias, and padding is one
+//! more value of the input. Sums are exact in `i32` on every instruction set.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod convert;
 mod dense;
 mod depthwise;
 mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod panels;
 mod pool;
 mod portable;
+mod spill;
+mod store;
+mod table;
 #[cfg(test)]
 mod tests;
 #[cfg(target_arch = "x86_64")]
 mod vnni;
 
+pub use convert::{Dequantize, Quantize, Steps};
 pub use pool::{Pooling, pool};
+pub use table::Table;
 
 use self::lanes::{Lanes, Unit, with_lanes};
 use self::panels::Panels;
-use crate::{Axis, InvalidShape, Isa, OutOfMemory, Pool, Window};
+use self::store::Store;
+use crate::{Axis, Finish, InvalidShape, Isa, OutOfMemory, Pool, Residual, Window};
 
 /// How bytes stand for numbers: as `i8` or as `u8`, less a zero point in the range of that type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,18 +55,21 @@ impl Encoding {
     }
 }
 
-/// What becomes of `(sum + bias) * scale`.
+/// What becomes of `sum + bias`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
-    /// It is stored as an `f32`.
+    /// It is stored as an `i32`.
+    Sums,
+    /// It is scaled, and finished as an `f32`.
     Floats,
-    /// It is encoded, rounded to the nearest and clamped to stored values within the type's range.
+    /// It is scaled, given the scale and the bias of the finish, encoded, rounded to the nearest, and
+    /// clamped to stored values within the type's range.
     Bytes { encoding: Encoding, least: i32, greatest: i32 },
 }
 
 impl Output {
     fn element_bytes(self) -> usize {
-        if self == Output::Floats { 4 } else { 1 }
+        if matches!(self, Output::Bytes { .. }) { 1 } else { 4 }
     }
 }
 
@@ -70,23 +82,24 @@ pub struct Convolution {
     channels: usize,
     features: usize,
     groups: usize,
-    input: Encoding,
+    is_signed: bool,
     filter: Encoding,
     output: Output,
 }
 
 impl Convolution {
-    /// The window has two axes.
+    /// The window has two axes. `is_signed` says whether the input is of `i8`.
     pub fn new(
         window: &Window,
         [channels, features, groups]: [usize; 3],
-        [input, filter]: [Encoding; 2],
+        is_signed: bool,
+        filter: Encoding,
         output: Output,
     ) -> Result<Convolution, InvalidShape> {
         window.check_convolution([channels, features, groups])?;
         let axes = window.axes[..].try_into().map_err(|_| InvalidShape::Inconsistent)?;
         let batch = window.batch;
-        Ok(Convolution { batch, axes, channels, features, groups, input, filter, output })
+        Ok(Convolution { batch, axes, channels, features, groups, is_signed, filter, output })
     }
 
     fn is_depthwise(&self) -> bool {
@@ -108,26 +121,38 @@ impl Convolution {
             true => depthwise::scratch_bytes(self),
             false => dense::scratch_bytes(self),
         };
-        each.checked_next_multiple_of(128).unwrap_or(usize::MAX).saturating_mul(threads)
+        let each = each.checked_next_multiple_of(128).unwrap_or(usize::MAX);
+        each.saturating_mul(threads).saturating_add(Store::scratch_bytes(self))
     }
 
-    /// Lays out the weights for `isa`. `bias` and `scales` have one element for each feature.
-    pub fn pack(
-        self,
-        isa: Isa,
-        filter: &[u8],
-        bias: &[i32],
-        scales: &[f32],
-    ) -> Result<Packed, OutOfMemory> {
+    /// Lays out the weights for `isa`.
+    pub fn pack(self, isa: Isa, filter: &[u8]) -> Result<Packed, OutOfMemory> {
         assert_eq!(filter.len(), self.features * self.depth());
-        assert_eq!([bias.len(), scales.len()], [self.features; 2]);
-        let unit = Unit::choose(isa, self.filter);
+        self.pack_for(Unit::choose(isa, &self, filter), filter)
+    }
+
+    fn pack_for(self, unit: Unit, filter: &[u8]) -> Result<Packed, OutOfMemory> {
         let panels = with_lanes!(unit, lanes => match self.is_depthwise() {
-            true => depthwise::pack(lanes, &self, filter, bias, scales),
-            false => Panels::new(lanes, &self, self.groups, filter, bias, scales),
+            true => depthwise::pack(lanes, &self, filter),
+            false => dense::pack(lanes, &self, filter),
         })?;
         Ok(Packed { convolution: self, unit, panels })
     }
+}
+
+/// What may change from one run to the next.
+#[derive(Clone, Copy)]
+pub struct Operands<'a> {
+    pub input: &'a [u8],
+    /// The byte that stands for zero in the input.
+    pub zero: u8,
+    /// One for each feature, as are the scales.
+    pub bias: &'a [i32],
+    pub scales: &'a [f32],
+    /// Its residual is never in place.
+    pub finish: Finish<'a>,
+    /// For an output of bytes: what each finally becomes.
+    pub table: Option<&'a Table>,
 }
 
 /// A convolution with its weights.
@@ -144,33 +169,58 @@ impl Packed {
     }
 
     /// `scratch` is aligned to a cache line, and has [`Convolution::scratch_bytes`].
-    pub fn run(&self, pool: &Pool, input: &[u8], output: &mut [u8], scratch: &mut [u8]) {
-        let Packed { convolution: shape, panels, .. } = self;
-        let [height, width] = shape.axes.map(|axis| axis.input);
-        assert_eq!(input.len(), shape.batch * height * width * shape.channels);
-        assert_eq!(output.len(), shape.pixels() * shape.features * shape.output.element_bytes());
+    pub fn run(&self, pool: &Pool, operands: &Operands, output: &mut [u8], scratch: &mut [u8]) {
+        let shape = &self.convolution;
+        let ([height, width], element_bytes) =
+            (shape.axes.map(|axis| axis.input), shape.output.element_bytes());
+        assert_eq!(operands.input.len(), shape.batch * height * width * shape.channels);
+        assert_eq!([operands.bias.len(), operands.scales.len()], [shape.features; 2]);
+        assert_eq!(output.len(), shape.pixels() * shape.features * element_bytes);
+        assert!(!matches!(operands.finish.residual, Residual::InPlace));
         let scratch = bytemuck::cast_slice_mut(&mut scratch[..shape.scratch_bytes(pool.threads())]);
         if !output.is_empty() {
-            with_lanes!(self.unit, lanes => Job { lanes, shape, panels, input }.run(pool, output, scratch));
+            assert!(output.as_ptr().addr().is_multiple_of(element_bytes));
+            with_lanes!(self.unit, lanes => self.run_on(lanes, pool, operands, output, scratch));
+        }
+    }
+
+    fn run_on<L: Lanes>(
+        &self,
+        lanes: L,
+        pool: &Pool,
+        operands: &Operands,
+        output: &mut [u8],
+        scratch: &mut [i32],
+    ) {
+        let Packed { convolution: shape, panels, .. } = self;
+        let flip = if shape.is_signed == L::IS_SIGNED { 0 } else { 0x80 };
+        let zero = operands.zero ^ flip;
+        let value = if L::IS_SIGNED { i32::from(zero as i8) } else { i32::from(zero) };
+        let (columns, scratch) = scratch.split_at_mut(Store::scratch_bytes(shape) / 4);
+        let store = lanes.vectorize(
+            #[inline(always)]
+            || Store::new(shape, operands, (value, &panels.totals), columns),
+        );
+        let job = &Job { lanes, shape, panels, operands, store, flip, zero };
+        if !shape.is_depthwise() {
+            dense::run(job, pool, output, scratch)
+        } else if const { !L::SATURATES } {
+            depthwise::run(job, pool, output, scratch)
+        } else {
+            unreachable!("no such unit is offered a depthwise convolution")
         }
     }
 }
 
-/// What all tasks of one run read. The panels were packed for `lanes` and `shape`, and `input` has
-/// the size that `shape` says.
-#[derive(Clone, Copy)]
+/// What all tasks of one run read. The panels were packed for `lanes` and `shape`, and the operands
+/// have the sizes that `shape` says.
 struct Job<'a, L> {
     lanes: L,
     shape: &'a Convolution,
     panels: &'a Panels,
-    input: &'a [u8],
-}
-
-impl<L: Lanes> Job<'_, L> {
-    fn run(self, pool: &Pool, output: &mut [u8], scratch: &mut [i32]) {
-        match self.shape.is_depthwise() {
-            true => depthwise::run(self, pool, output, scratch),
-            false => dense::run(self, pool, output, scratch),
-        }
-    }
+    operands: &'a Operands<'a>,
+    store: Store<'a>,
+    /// The mask whose exclusive or stages a byte of the input, and the staged zero point.
+    flip: u8,
+    zero: u8,
 }

@@ -1,28 +1,37 @@
 //! Weights, in the order in which the kernels read them.
 
-use super::Convolution;
 use super::lanes::Lanes;
+use super::spill::Spills;
+use super::{Convolution, Encoding};
 use crate::{Buffer, OutOfMemory};
 
-/// The rows of a panel before its weights: the biases, and the scales.
-pub(super) const HEADER_ROWS: usize = 2;
-
-/// The features of each group, cut into panels of a few vectors. A row of a panel has a word for each
-/// feature, and is padded with zeros to whole vectors.
+/// The features of each group, cut into panels of a few vectors. A row of a panel has a word's worth
+/// of weights for each feature, and is padded to whole vectors.
+///
+/// A weight is kept as an `i8`, from which a unit of 16-bit elements subtracts `zero` as it widens it.
 pub(super) struct Panels {
-    words: Buffer,
-    /// The rows of weights in each panel.
-    pub steps: usize,
+    weights: Buffer,
+    zero: i16,
+    /// Whether the weights are bytes that the unit must still widen.
+    is_narrow: bool,
+    /// The sum of each feature's weights.
+    pub totals: Vec<i32>,
+    spills: Spills,
+    /// Where each panel's spills begin, and where the last ones end.
+    spill_edges: Vec<usize>,
+    /// The rows of each panel.
+    pub rows: usize,
     /// The panels of one group.
     pub count: usize,
     group_features: usize,
-    lanes: usize,
-    panel_features: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Panel<'a> {
     pub words: &'a [i32],
+    /// As in [`Spills`].
+    pub spilled_steps: &'a [usize],
+    pub spilled_words: &'a [i32],
     /// Among those of all groups.
     pub first_feature: usize,
     pub features: usize,
@@ -32,83 +41,130 @@ pub(super) struct Panel<'a> {
 impl Panels {
     /// `filter` has the weights of one feature after another, in the order of the staged inputs.
     pub fn new<L: Lanes>(
-        _: L,
         shape: &Convolution,
         groups: usize,
         filter: &[u8],
-        bias: &[i32],
-        scales: &[f32],
     ) -> Result<Panels, OutOfMemory> {
         let (depth, group_features) =
             (filter.len() / shape.features.max(1), shape.features / groups);
-        let (steps, panel_features) = (depth.div_ceil(L::GROUP), L::LANES * L::WIDTH);
+        let (rows, most) = (depth.div_ceil(L::GROUP * L::WORDS) * L::WORDS, L::LANES * L::WIDTH);
         let columns = groups * group_features.next_multiple_of(L::LANES);
-        let mut words = Buffer::zeroed(4 * columns * (HEADER_ROWS + steps))?;
-        let mut rest = words.as_mut_slice::<i32>();
+        let mut weights = Buffer::zeroed(columns * rows * L::GROUP)?;
+        let zero = i16::from(shape.filter.unsigned_zero()) - 128;
+        weights.fill(zero as u8);
+        let (mut rest, mut spills, mut spill_edges) =
+            (&mut weights[..], Spills::default(), vec![0]);
         for group in 0..groups {
-            for first in (0..group_features).step_by(panel_features) {
-                let features = panel_features.min(group_features - first);
+            for first in (0..group_features).step_by(most) {
+                let features = most.min(group_features - first);
+                let own = &filter[(group * group_features + first) * depth..][..features * depth];
                 let width = features.next_multiple_of(L::LANES);
                 let panel;
-                (panel, rest) = rest.split_at_mut(width * (HEADER_ROWS + steps));
-                for column in 0..features {
-                    let feature = group * group_features + first + column;
-                    let weights = &filter[feature * depth..][..depth];
-                    let sum = weights
-                        .iter()
-                        .fold(0i32, |sum, &byte| sum.wrapping_add(shape.filter.decode(byte)));
-                    let staged_zeros = sum.wrapping_mul(shape.input.unsigned_zero().into());
-                    panel[column] = bias[feature].wrapping_sub(staged_zeros);
-                    panel[width + column] = scales[feature].to_bits() as i32;
-                    let (whole, mut place) =
-                        (weights.chunks_exact(L::GROUP), HEADER_ROWS * width + column);
-                    let tail = whole.remainder();
-                    for elements in whole {
-                        panel[place] = word::<L>(shape, elements);
-                        place += width;
-                    }
-                    if !tail.is_empty() {
-                        panel[place] = word::<L>(shape, tail);
-                    }
+                (panel, rest) = rest.split_at_mut(width * rows * L::GROUP);
+                match L::GROUP {
+                    2 => lay_out::<2>(shape.filter, own, depth, width, panel),
+                    _ => lay_out::<4>(shape.filter, own, depth, width, panel),
+                }
+                if L::SATURATES {
+                    spills.take_from(bytemuck::cast_slice_mut(panel), width, L::WORDS);
+                    // Every spill has the room of the widest, so that one index finds both its parts.
+                    spills.words.resize(spills.steps.len() * L::WORDS * most, 0);
+                    spill_edges.push(spills.steps.len());
                 }
             }
         }
-        let count = group_features.div_ceil(panel_features);
-        Ok(Panels { words, steps, count, group_features, lanes: L::LANES, panel_features })
+        let total = |feature: usize| {
+            let own = filter[feature * depth..][..depth].iter();
+            own.fold(0i32, |sum, &byte| sum.wrapping_add(shape.filter.decode(byte)))
+        };
+        Ok(Panels {
+            weights,
+            zero,
+            is_narrow: L::GROUP == 2,
+            totals: (0..shape.features).map(total).collect(),
+            spills,
+            spill_edges,
+            rows,
+            count: group_features.div_ceil(most),
+            group_features,
+        })
+    }
+
+    /// The same panels, ready for the unit: for few weights that are used many times.
+    pub fn widened(self) -> Result<Panels, OutOfMemory> {
+        if !self.is_narrow {
+            return Ok(self);
+        }
+        let mut weights = Buffer::zeroed(2 * self.weights.len())?;
+        widen(&self.weights, self.zero, weights.as_mut_slice());
+        Ok(Panels { weights, is_narrow: false, ..self })
     }
 
     pub fn bytes(&self) -> usize {
-        self.words.len()
+        self.weights.len() + size_of_val(&self.totals[..]) + self.spills.bytes()
     }
 
-    #[inline]
-    pub fn get(&self, group: usize, index: usize) -> Panel<'_> {
-        let (first, rows) = (index * self.panel_features, HEADER_ROWS + self.steps);
-        let features = self.panel_features.min(self.group_features - first);
-        let column = group * self.group_features.next_multiple_of(self.lanes) + first;
-        let vectors = features.div_ceil(self.lanes);
-        let words = &self.words.as_slice()[column * rows..][..vectors * self.lanes * rows];
-        Panel { words, first_feature: group * self.group_features + first, features, vectors }
+    /// A panel, and its bytes as they are kept. If it must be widened, that is done into `spare`.
+    #[inline(always)]
+    pub fn get<'a, L: Lanes>(
+        &'a self,
+        lanes: L,
+        [group, index]: [usize; 2],
+        spare: &'a mut [i32],
+    ) -> (Panel<'a>, &'a [u8]) {
+        let most = L::LANES * L::WIDTH;
+        let (first, features) = (index * most, most.min(self.group_features - index * most));
+        let column = group * self.group_features.next_multiple_of(L::LANES) + first;
+        let vectors = features.div_ceil(L::LANES);
+        let column_bytes = self.rows * if self.is_narrow { 2 } else { 4 };
+        let kept = &self.weights[column * column_bytes..][..vectors * L::LANES * column_bytes];
+        let words = if L::GROUP == 2 && self.is_narrow {
+            let words = &mut spare[..kept.len() / 2];
+            let wide = bytemuck::cast_slice_mut(words);
+            lanes.vectorize(
+                #[inline(always)]
+                || widen(kept, self.zero, wide),
+            );
+            words
+        } else {
+            bytemuck::cast_slice(kept)
+        };
+        let (spilled_steps, spilled_words) = if L::SATURATES {
+            let [start, end] =
+                [0, 1].map(|next| self.spill_edges[group * self.count + index + next]);
+            let room = L::WORDS * most;
+            (&self.spills.steps[start..end], &self.spills.words[start * room..end * room])
+        } else {
+            Default::default()
+        };
+        let first_feature = group * self.group_features + first;
+        (Panel { words, spilled_steps, spilled_words, first_feature, features, vectors }, kept)
+    }
+}
+
+/// Writes `features`, each of `depth` weights, as the columns of a panel with rows of `width` groups.
+pub(super) fn lay_out<const GROUP: usize>(
+    encoding: Encoding,
+    features: &[u8],
+    depth: usize,
+    width: usize,
+    panel: &mut [u8],
+) {
+    let (flip, panel) = (encoding.flip() ^ 0x80, panel.as_chunks_mut::<GROUP>().0);
+    for (column, weights) in features.chunks(depth.max(1)).enumerate() {
+        let (whole, rest) = weights.as_chunks::<GROUP>();
+        for (row, group) in whole.iter().enumerate() {
+            panel[row * width + column] = group.map(|weight| weight ^ flip);
+        }
+        for (at, weight) in rest.iter().enumerate() {
+            panel[whole.len() * width + column][at] = weight ^ flip;
+        }
     }
 }
 
 #[inline(always)]
-fn word<L: Lanes>(shape: &Convolution, weights: &[u8]) -> i32 {
-    let bits = 32 / L::GROUP;
-    let field = |(at, &byte)| (shape.filter.decode(byte) & ((1 << bits) - 1)) << (at * bits);
-    weights.iter().enumerate().map(field).fold(0, |word, field| word | field)
-}
-
-impl Panel<'_> {
-    /// # Safety
-    /// The panel must have `N` vectors, and this row.
-    #[inline(always)]
-    pub unsafe fn row<L: Lanes, const N: usize>(self, lanes: L, row: usize) -> [L::Vector; N] {
-        let mut vectors = [lanes.splat(0); N];
-        for (at, vector) in vectors.iter_mut().enumerate() {
-            // SAFETY: the caller vouches for the row.
-            *vector = unsafe { lanes.read(self.words.as_ptr().add((row * N + at) * L::LANES)) };
-        }
-        vectors
+fn widen(weights: &[u8], zero: i16, wide: &mut [i16]) {
+    for (wide, &weight) in wide.iter_mut().zip(weights) {
+        *wide = i16::from(weight as i8) - zero;
     }
 }

@@ -2,7 +2,8 @@
 
 use std::array::from_fn;
 
-use super::lanes::{Finish, Lanes, WIDEST};
+use super::lanes::{Lanes, WIDEST};
+use super::store::Limits;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Portable;
@@ -34,9 +35,9 @@ impl Lanes for Portable {
     }
 
     #[inline(always)]
-    fn dot(self, sums: [i32; 4], inputs: [i32; 4], weights: [i32; 4]) -> [i32; 4] {
+    fn dot(self, sums: [i32; 4], inputs: [[i32; 4]; 2], weights: [[i32; 4]; 2]) -> [i32; 4] {
         let (inputs, weights): ([i16; 8], [i16; 8]) =
-            (bytemuck::cast(inputs), bytemuck::cast(weights));
+            (bytemuck::cast(inputs[0]), bytemuck::cast(weights[0]));
         let products: [i32; 8] =
             from_fn(|at| i32::from(inputs[at]).wrapping_mul(weights[at].into()));
         from_fn(|lane| {
@@ -45,28 +46,19 @@ impl Lanes for Portable {
     }
 
     #[inline(always)]
-    fn scale(self, sums: [i32; 4], scales: [i32; 4], offset: f32) -> [i32; 4] {
-        let scales: [f32; 4] = bytemuck::cast(scales);
-        bytemuck::cast::<[f32; 4], _>(from_fn(|lane| sums[lane] as f32 * scales[lane] + offset))
-    }
-
-    #[inline(always)]
-    fn narrow(self, floats: [[i32; 4]; WIDEST], finish: &Finish) -> [i32; 4] {
-        let floats: [f32; 16] = bytemuck::cast(floats);
-        bytemuck::cast::<[u8; 16], _>(from_fn(|at| {
-            let clamped = floats[at].min(finish.greatest.into()).max(finish.least.into());
-            (clamped + ROUNDER).to_bits() as u8 ^ finish.flip
+    fn scale(self, sums: [i32; 4], scales: [i32; 4], offsets: [i32; 4]) -> [i32; 4] {
+        let [scales, offsets]: [[f32; 4]; 2] = bytemuck::cast([scales, offsets]);
+        bytemuck::cast::<[f32; 4], _>(from_fn(|lane| {
+            sums[lane] as f32 * scales[lane] + offsets[lane]
         }))
     }
 
     #[inline(always)]
-    unsafe fn write(self, to: *mut u8, bytes: usize, vector: [i32; 4]) {
-        // SAFETY: the caller vouches for the bytes.
-        unsafe {
-            match bytes {
-                8 => to.copy_from_nonoverlapping(vector.as_ptr().cast(), 8),
-                _ => to.copy_from_nonoverlapping(vector.as_ptr().cast(), bytes),
-            }
-        }
+    fn narrow(self, floats: [[i32; 4]; WIDEST], limits: Limits) -> [i32; 4] {
+        let floats: [f32; 16] = bytemuck::cast(floats);
+        bytemuck::cast::<[u8; 16], _>(from_fn(|at| {
+            let clamped = floats[at].min(limits.greatest.into()).max(limits.least.into());
+            (clamped + ROUNDER).to_bits() as u8 ^ limits.flip
+        }))
     }
 }

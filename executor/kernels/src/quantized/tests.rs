@@ -1,6 +1,7 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::tiles::Block;
 use crate::{Buffer, Window};
 
 fn axis(rng: &mut Rng, longest: usize) -> Axis {
@@ -52,24 +53,26 @@ fn convolution(rng: &mut Rng) -> Convolution {
     let lowest = if encoded.is_signed { -128 } else { 0 };
     let (least, greatest) = (lowest + rng.i32(0..2) * 50, lowest + 255 - rng.i32(0..2) * 70);
     let window = Window { batch: rng.usize(1..3), axes: axes.to_vec() };
-    let encodings = [encoding(rng), encoding(rng)];
-    let output = match rng.u8(..3) {
+    let output = match rng.u8(..4) {
         0 => Output::Floats,
+        1 => Output::Sums,
         _ => Output::Bytes { encoding: encoded, least, greatest },
     };
-    Convolution::new(&window, [groups * depth, groups * width, groups], encodings, output).unwrap()
+    let sizes = [groups * depth, groups * width, groups];
+    Convolution::new(&window, sizes, rng.bool(), encoding(rng), output).unwrap()
 }
 
 #[test]
 fn a_convolution_whose_output_would_wrap_around_is_refused() {
     let axis = Axis { input: 1, output: 1 << 32, size: 1, stride: 1, dilation: 1, before: 0 };
     let window = Window { batch: 1, axes: vec![axis; 2] };
-    let encodings = [Encoding { is_signed: true, zero: 0 }; 2];
-    let refusal = Convolution::new(&window, [8, 8, 1], encodings, Output::Floats).err();
+    let filter = Encoding { is_signed: true, zero: 0 };
+    let refusal = Convolution::new(&window, [8, 8, 1], true, filter, Output::Floats).err();
     assert_eq!(refusal, Some(InvalidShape::TooLarge));
 }
 
-fn naive_sums(shape: &Convolution, input: &[u8], filter: &[u8]) -> Vec<i32> {
+fn naive_sums(shape: &Convolution, input: &[u8], zero: u8, filter: &[u8]) -> Vec<i32> {
+    let encoding = Encoding { is_signed: shape.is_signed, zero: stored(shape.is_signed, zero) };
     let window = Window { batch: shape.batch, axes: shape.axes.to_vec() };
     let (depth, width) = (shape.channels / shape.groups, shape.features / shape.groups);
     let value = |encoding: Encoding, byte| stored(encoding.is_signed, byte) - encoding.zero;
@@ -80,7 +83,7 @@ fn naive_sums(shape: &Convolution, input: &[u8], filter: &[u8]) -> Vec<i32> {
                 for channel in 0..depth {
                     let x = input[source * shape.channels + feature / width * depth + channel];
                     let w = filter[(feature * window.taps() + tap) * depth + channel];
-                    *sum += value(shape.input, x) * value(shape.filter, w);
+                    *sum += value(encoding, x) * value(shape.filter, w);
                 }
             }
         });
@@ -88,33 +91,51 @@ fn naive_sums(shape: &Convolution, input: &[u8], filter: &[u8]) -> Vec<i32> {
     sums
 }
 
+/// Runs every unit of this processor, and gives each output with its unit.
+fn run_all(
+    rng: &mut Rng,
+    shape: Convolution,
+    filter: &[u8],
+    operands: &Operands,
+) -> Vec<(Unit, Vec<u8>)> {
+    static POOLS: std::sync::LazyLock<[std::sync::Mutex<Pool>; 2]> =
+        std::sync::LazyLock::new(|| [1, 3].map(|threads| Pool::new(threads).into()));
+    let run = |unit| {
+        let (packed, pool) =
+            (shape.pack_for(unit, filter).unwrap(), POOLS[rng.usize(..2)].lock().unwrap());
+        let len = shape.pixels() * shape.features * shape.output.element_bytes();
+        let [mut scratch, mut output] = [shape.scratch_bytes(pool.threads()), len + 256]
+            .map(|len| Buffer::zeroed(len).unwrap());
+        scratch.fill(0xa5);
+        output.fill(0x5a);
+        packed.run(&pool, operands, &mut output[..len], &mut scratch);
+        assert_eq!(output[len..], [0x5a; 256], "{unit:?} wrote past the end of {shape:?}");
+        (unit, output[..len].to_vec())
+    };
+    Unit::available(*Isa::available().last().unwrap(), &shape).into_iter().map(run).collect()
+}
+
 #[test]
 fn convolutions_match_the_definition() {
-    let pools = [Pool::new(1), Pool::new(3)];
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
         let shape = convolution(rng);
         let input =
             bytes(rng, shape.batch * shape.axes[0].input * shape.axes[1].input * shape.channels);
-        let filter = bytes(rng, shape.features * shape.depth());
+        let (filter, zero) = (bytes(rng, shape.features * shape.depth()), rng.u8(..));
         let bias: Vec<_> = (0..shape.features).map(|_| rng.i32(-5000..5000)).collect();
         let typical = 0.01 / (shape.depth() as f32 + 1.0).sqrt();
         let scale = |_| if rng.u8(..50) == 0 { 1e9 } else { typical * (0.5 + rng.f32()) };
         let scales: Vec<_> = (0..shape.features).map(scale).collect();
-        let sums = naive_sums(&shape, &input, &filter);
+        let sums = naive_sums(&shape, &input, zero, &filter);
+        let (input, finish) = (&input, Finish::default());
+        let operands = Operands { input, zero, bias: &bias, scales: &scales, finish, table: None };
 
-        for isa in Isa::available() {
-            let (packed, pool) =
-                (shape.pack(isa, &filter, &bias, &scales).unwrap(), &pools[rng.usize(..2)]);
-            let mut scratch = Buffer::zeroed(shape.scratch_bytes(pool.threads())).unwrap();
-            scratch.fill(0xa5);
-            let len = sums.len() * shape.output.element_bytes();
-            let mut output = vec![0x5a; len + 256];
-            packed.run(pool, &input, &mut output[..len], &mut scratch);
-            assert_eq!(output[len..], [0x5a; 256], "seed {seed}, {isa:?}: wrote past the end");
+        for (unit, output) in run_all(rng, shape, &filter, &operands) {
             for (at, sum) in sums.iter().enumerate() {
                 let (sum, scale) = (sum + bias[at % shape.features], scales[at % shape.features]);
                 let is_right = match shape.output {
+                    Output::Sums => i32::from_ne_bytes(output.as_chunks().0[at]) == sum,
                     Output::Floats => {
                         f32::from_ne_bytes(output.as_chunks().0[at]) == sum as f32 * scale
                     }
@@ -124,9 +145,75 @@ fn convolutions_match_the_definition() {
                         (actual - exact.clamp(least.into(), greatest.into())).abs() < 0.5001
                     }
                 };
-                assert!(is_right, "seed {seed}, {isa:?}: element {at} of {shape:?}");
+                assert!(is_right, "seed {seed}, {unit:?}: element {at} of {shape:?}");
             }
         }
+    }
+}
+
+/// All numbers are whole and small, so that every result is exact.
+#[test]
+fn every_element_is_finished_once() {
+    for seed in 0..60 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut shape = convolution(rng);
+        if seed % 4 == 0 {
+            // Large enough for several threads, and to be finished in parts.
+            (shape.groups, shape.channels, shape.features) = (1, 9, rng.usize(300..700));
+        }
+        let encoding = Encoding { is_signed: true, zero: 0 };
+        let as_bytes = Output::Bytes { encoding, least: -128, greatest: 127 };
+        (shape.filter, shape.output) =
+            (encoding, if rng.bool() { as_bytes } else { Output::Floats });
+        let pixels = shape.batch * shape.axes[0].input * shape.axes[1].input;
+        let [input, filter] = [pixels * shape.channels, shape.features * shape.depth()]
+            .map(|count| Vec::from_iter((0..count).map(|_| rng.u8(..3))));
+        let (sums, features) = (naive_sums(&shape, &input, 1, &filter), shape.features);
+        let [scales, factors, terms, residual] = [features, features, features, sums.len()]
+            .map(|count| Vec::from_iter((0..count).map(|_| f32::from(rng.i8(-3..4)))));
+        let tail = |mut block: Block| {
+            let region = block.region();
+            for row in 0..region.rows {
+                let first = (region.first_row + row) * features + region.first_column;
+                (first..).zip(block.row(row)).for_each(|(at, value)| *value += at as f32);
+            }
+        };
+        let finish = Finish {
+            scale: Some(&factors),
+            bias: Some(&terms),
+            residual: Residual::Apart(&residual),
+            clamp: Some((-20.0, 30.0)),
+            tail: Some(&tail),
+        };
+        let entries = std::array::from_fn(|_| rng.u8(..));
+        let (table, bias) = (Table::new(Isa::best(), entries), vec![2; features]);
+        let (input, table) = (&input, Some(&table));
+        let operands = Operands { input, zero: 1, bias: &bias, scales: &scales, finish, table };
+        let expected = sums.iter().enumerate().flat_map(|(at, sum)| {
+            let column = at % features;
+            let value = (sum + 2) as f32 * scales[column] * factors[column] + terms[column];
+            match shape.output {
+                Output::Floats => {
+                    ((value + residual[at]).clamp(-20.0, 30.0) + at as f32).to_ne_bytes().to_vec()
+                }
+                _ => vec![entries[usize::from(value as i8 as u8)]],
+            }
+        });
+        let expected: Vec<_> = expected.collect();
+        for (unit, output) in run_all(rng, shape, &filter, &operands) {
+            assert!(output == expected, "seed {seed}, {unit:?}: {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn a_table_gives_each_byte_its_entry() {
+    let rng = &mut Rng::with_seed(1);
+    let entries = std::array::from_fn(|_| rng.u8(..));
+    for isa in Isa::available() {
+        let mut bytes: Vec<_> = (0..=255).chain(0..45).collect();
+        Table::new(isa, entries).apply(&mut bytes);
+        assert_eq!(bytes, [&entries[..], &entries[..45]].concat(), "{isa:?}");
     }
 }
 

@@ -1,11 +1,11 @@
 //! Exact `i32` sums of products of 8-bit integers, whose zero points may be computed as the model runs.
 
 use opscope_ir::{DType, TensorType, element_count};
-use opscope_runtime::ops::{Convolution, Direction, Op, Padding, QuantizedConvolution, WindowAxis};
+use opscope_runtime::ops::{
+    Convolution, Direction, Op, QuantizedConvolution, QuantizedResult, WindowAxis,
+};
 use opscope_runtime::{Builder, OpKind, Result, ValueId, ensure};
 
-use super::arithmetic::sum_of;
-use super::arrange::padding;
 use super::product::numpy_matmul;
 use super::quantization::centred;
 use super::{dimensions, known_if_short, last_axis, mark_slow};
@@ -13,9 +13,6 @@ use crate::algebra::formula;
 
 /// Stored values, and their zero points.
 pub(crate) type Offset = [ValueId; 2];
-
-/// The kernel gives its sums as `f32`, in which whole numbers are exact up to this.
-const EXACT: usize = 1 << 24;
 
 /// The number that all zero points are, if the file says so.
 fn common_zero(b: &mut Builder, zeros: ValueId) -> Result<Option<i64>> {
@@ -98,30 +95,16 @@ pub(crate) fn integer_convolution(
         window: window.to_vec(),
         groups,
     });
-    let (x_zero, depth) = (b.reshape(x_zero, &[])?, b.shape(filter)[last_axis(b, filter)?]);
+    let x_zero = b.reshape(x_zero, &[])?;
     if let Some(filter_zero) = common_zero(b, filter_zeros)?.filter(|_| are_bytes(b, [x, filter])) {
-        let known = common_zero(b, x_zero)?;
-        let input_zero = known.unwrap_or(middle(b.dtype(x)));
-        let farthest = |value, zero: i64| 128 + zero.abs_diff(middle(b.dtype(value))) as usize;
-        let taps = element_count(&window.iter().map(|axis| axis.size).collect::<Vec<_>>());
-        let most = EXACT / farthest(x, input_zero) / farthest(filter, filter_zero) / taps.max(1);
-        let in_kernel = |b: &mut Builder, operands, window| {
-            let kernel = QuantizedConvolution {
-                window,
-                groups,
-                input_zero,
-                filter_zero,
-                requantization: None,
-            };
-            match known {
-                Some(_) => in_parts(b, kernel, operands, most),
-                None => around_computed_zero(b, kernel, operands, x_zero, most),
-            }
+        let in_kernel = |b: &mut Builder, [x, filter]: [ValueId; 2], window| {
+            let [features, _, _, _] = dimensions(b, filter)?;
+            let [bias, scales] = [(DType::I32, 0), (DType::F32, 1)]
+                .map(|(dtype, value)| b.splat(TensorType::new(dtype, [features]), value));
+            let op = QuantizedConvolution::new(window, groups, filter_zero, QuantizedResult::Sums);
+            b.compute(Op::QuantizedConvolution(op), &[x, filter, x_zero, bias, scales])
         };
-        if most.min(depth) > 0
-            && (depth <= most || groups == 1)
-            && let Some(sums) = planar(b, [x, filter], window, in_kernel)?
-        {
+        if let Some(sums) = planar(b, [x, filter], window, in_kernel)? {
             return Ok(sums);
         }
     }
@@ -130,51 +113,4 @@ pub(crate) fn integer_convolution(
     let operands =
         [centred(b, [x, x_zero], DType::I32)?, centred(b, [filter, filter_zeros], DType::I32)?];
     b.convolve(Convolution::new(window.to_vec(), groups), operands)
-}
-
-/// Takes at most `most` channels at a time, so that every sum is exact.
-fn in_parts(
-    b: &mut Builder,
-    kernel: QuantizedConvolution,
-    [x, filter]: [ValueId; 2],
-    most: usize,
-) -> Result<ValueId> {
-    let [features, _, _, depth] = dimensions(b, filter)?;
-    let [bias, scales] = [(DType::I32, 0), (DType::F32, 1)]
-        .map(|(dtype, value)| b.splat(TensorType::new(dtype, [features]), value));
-    let size = depth.div_ceil(depth.div_ceil(most));
-    let mut parts = Vec::new();
-    for start in (0..depth).step_by(size) {
-        let size = size.min(depth - start);
-        let x = if size == depth { x } else { b.narrow(x, 3, start, size)? };
-        let operands = [x, b.narrow(filter, 3, start, size)?, bias, scales];
-        let sums = b.compute(Op::QuantizedConvolution(kernel.clone()), &operands)?;
-        parts.push(b.convert(sums, DType::I32)?);
-    }
-    sum_of(b, &parts)
-}
-
-/// The kernel works around a zero point of its own, and the totals of the weights make up the rest.
-fn around_computed_zero(
-    b: &mut Builder,
-    mut kernel: QuantizedConvolution,
-    [x, filter]: [ValueId; 2],
-    zero: ValueId,
-    most: usize,
-) -> Result<ValueId> {
-    b.origin_mut(b.origin()).unpacks_weights = true;
-    let [rows, columns] = kernel.window.map(|axis| padding([axis.before, axis.after]));
-    let fill = b.convert(zero, b.dtype(x))?;
-    let x = b.pad(x, fill, &[Padding::default(), rows, columns, Padding::default()])?;
-    for (axis, &input) in kernel.window.iter_mut().zip(&b.shape(x)[1..]) {
-        *axis = WindowAxis { input, before: 0, after: 0, ..*axis };
-    }
-    let (taken, filter_zero) = (kernel.input_zero as f64, kernel.filter_zero as f64);
-    let (sums, features) = (in_parts(b, kernel, [x, filter], most)?, b.shape(filter)[0]);
-    let weights = (b.ty(filter).count() / features.max(1)) as f64;
-    formula(b, [sums, filter, zero], |[sums, filter, zero]| {
-        let totals =
-            filter.convert(DType::I32).sum(&[1, 2, 3]).reshape(&[features]) - filter_zero * weights;
-        sums - (zero.convert(DType::I32) - taken) * totals
-    })
 }

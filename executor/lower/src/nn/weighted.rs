@@ -2,7 +2,8 @@
 
 use opscope_ir::{DType, Quantization, Tensor, TensorType};
 use opscope_runtime::ops::{
-    Convolution, Direction, Op, Padding, QuantizedConvolution, Requantization, WindowAxis,
+    Convolution, Direction, Op, Padding, QuantizedConvolution, QuantizedResult, Requantization,
+    WindowAxis,
 };
 use opscope_runtime::{Builder, Error, OpKind, Reducer, Result, Unary, ValueId, ensure};
 
@@ -274,14 +275,16 @@ impl<'a> Weighted<'a> {
         let scales =
             self.each_feature(b, weights.scales.iter().map(|scale| scale * kernel.factor))?;
         let Kernel { input_zero, requantization, .. } = kernel;
-        let convolution = QuantizedConvolution {
-            window,
-            groups,
-            input_zero,
-            filter_zero: weights.zero_points[0],
-            requantization,
-        };
-        b.compute(Op::QuantizedConvolution(convolution), &[input, filter, bias, scales])
+        let (dtype, zero) = (b.dtype(input), i128::from(input_zero));
+        let fits =
+            dtype.integer_range().is_some_and(|(least, most)| (least..=most).contains(&zero));
+        ensure!(fits, "{zero} is outside the range of {dtype}");
+        let (zero, result) = (
+            b.scalar(dtype, input_zero),
+            requantization.map_or(QuantizedResult::Floats, QuantizedResult::Bytes),
+        );
+        let op = QuantizedConvolution::new(window, groups, weights.zero_points[0], result);
+        b.compute(Op::QuantizedConvolution(op), &[input, filter, zero, bias, scales])
     }
 }
 

@@ -5,7 +5,9 @@ use std::fmt::{self, Debug, Display, Formatter};
 use opscope_ir::Scalar;
 
 use super::{BlockId, Graph, Lifetime, NodeId, OriginId, ValueType};
-use crate::ops::{Convolution, Epilogue, Op, View, WindowAxis};
+use crate::ops::{
+    Convolution, Epilogue, Op, QuantizedConvolution, QuantizedResult, View, WindowAxis,
+};
 use crate::{Instruction, Program};
 
 impl Display for Graph {
@@ -100,13 +102,7 @@ impl Display for Op {
             Op::Attention(op) => write!(f, "attention batch={} {}", op.batch_axes, op.scores),
             Op::Convolution(op) => write!(f, "{op}"),
             Op::Bands(op) => write!(f, "bands [{}]", listed(&op.stages)),
-            Op::QuantizedConvolution(op) => {
-                let zeros = [op.input_zero, op.filter_zero];
-                write!(f, "quantized_convolve {} groups={}", window(&op.window), op.groups)?;
-                write!(f, " zeros={zeros:?}")?;
-                op.requantization
-                    .map_or(Ok(()), |to| write!(f, " zero={} range={:?}", to.zero, to.range))
-            }
+            Op::QuantizedConvolution(op) => write!(f, "{op}"),
             Op::Resample(op) => write!(f, "resample axis={}", op.axis),
             Op::Scan(op) => op.fmt(f),
             Op::Pool(op) => op.fmt(f),
@@ -129,6 +125,18 @@ impl Display for Convolution {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Convolution { direction, groups, epilogue, .. } = self;
         write!(f, "convolve {} {} groups={groups}{epilogue}", word(direction), window(&self.window))
+    }
+}
+
+impl Display for QuantizedConvolution {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let QuantizedConvolution { groups, filter_zero, epilogue, .. } = self;
+        write!(f, "quantized_convolve {} groups={groups}", window(&self.window))?;
+        write!(f, " filter_zero={filter_zero}{epilogue}")?;
+        if let QuantizedResult::Bytes(to) = self.result {
+            write!(f, " zero={} range={:?}", to.zero, to.range)?;
+        }
+        self.table.as_ref().map_or(Ok(()), |table| write!(f, " table={table}"))
     }
 }
 

@@ -44,7 +44,13 @@ impl Rule for Map {
             count => Traversal::Rows(count),
         };
         let mut translator = Translator::new(site.outputs[0].shape(), traversal);
-        let results = translator.program(&self.program, &tile::sources(site))?;
+        let sources = tile::sources(site);
+        if tile::is_table(&self.program) {
+            let table = tile::table(&self.program, site.pool)?;
+            translator.store_entries(table, &sources[0], site.outputs[0].strides.clone());
+            return Ok(tile::prepare(&translator.recipe, site));
+        }
+        let results = translator.program(&self.program, &sources)?;
         for (result, output) in results.into_iter().zip(site.outputs) {
             translator.store(result, output.strides.clone());
         }

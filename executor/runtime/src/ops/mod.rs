@@ -42,7 +42,7 @@ pub use index::{Gather, Indexing, OutOfRange, Scatter};
 pub use map::Map;
 pub(crate) use packed::{ConstantId, PackedWeights};
 pub use pool::{Pool, PoolGradient, Pooling};
-pub use quantized::{QuantizedConvolution, QuantizedPool, Requantization};
+pub use quantized::{QuantizedConvolution, QuantizedPool, QuantizedResult, Requantization};
 pub use reduce::Reduce;
 pub use resample::{Resample, Taps};
 pub use routine::{Datum, Routine, Sampler, routine};

@@ -65,7 +65,7 @@ pub(super) fn find_blocked(editor: &Editor, edges: &Edges) -> Vec<Rewrite> {
 }
 
 fn is_product(node: &Node) -> bool {
-    matches!(node.op, Op::Contraction(_) | Op::Convolution(_))
+    matches!(node.op, Op::Contraction(_) | Op::Convolution(_) | Op::QuantizedConvolution(_))
 }
 
 impl Finder<'_, '_> {

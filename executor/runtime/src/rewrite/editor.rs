@@ -240,6 +240,11 @@ impl<'a> Editor<'a> {
             && !(first.folded || second.folded || self.taken.contains(producer))
     }
 
+    /// Whether this plan lets the second node read the first one's operands in place of its result.
+    pub fn may_see(&self, producer: NodeId, consumer: NodeId) -> bool {
+        self.kind == PlanKind::Fused || self.graph[producer].origin == self.graph[consumer].origin
+    }
+
     /// The only instruction of a map, with its operands.
     pub fn instruction(&self, id: NodeId) -> Option<(Instruction, SmallVec<[ValueId; 3]>)> {
         let Node { op: Op::Map(Map { program }), inputs, .. } = &self.graph[id] else {

@@ -18,6 +18,7 @@ pub(super) fn epilogue_of(op: &mut Op) -> Option<&mut Epilogue> {
     match op {
         Op::Contraction(op) => Some(&mut op.epilogue),
         Op::Convolution(op) => Some(&mut op.epilogue),
+        Op::QuantizedConvolution(op) => Some(&mut op.epilogue),
         _ => None,
     }
 }
@@ -28,11 +29,13 @@ pub(super) fn column_axes(graph: &Graph, id: NodeId) -> Option<usize> {
     let count = match &node.op {
         Op::Contraction(op) => graph.ty(node.inputs[1]).rank() - op.batch_axes - op.depth_axes,
         Op::Convolution(op) if op.direction != Direction::FilterGradient => 1,
+        Op::QuantizedConvolution(_) => 1,
         _ => return None,
     };
-    let is_plain =
-        |&value: &ValueId| graph.ty(value).dtype == DType::F32 && graph.ty(value).count() > 0;
-    ([node.inputs[0], node.outputs[0]].iter().all(is_plain) && !node.folded).then_some(count)
+    let [input, result] = [node.inputs[0], node.outputs[0]].map(|value| graph.ty(value));
+    let is_plain = result.dtype == DType::F32
+        && (input.dtype == DType::F32 || matches!(node.op, Op::QuantizedConvolution(_)));
+    (is_plain && input.count().min(result.count()) > 0 && !node.folded).then_some(count)
 }
 
 pub(super) fn fuse_epilogues(editor: &mut Editor) {

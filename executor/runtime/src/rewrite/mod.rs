@@ -22,6 +22,7 @@ mod pad;
 mod region;
 mod siblings;
 mod simplify;
+mod tables;
 mod tail;
 mod unrounded;
 
@@ -40,6 +41,9 @@ macro_rules! passes {
 
 const AS_WRITTEN: &[Pass] = passes![
     constants::fold_set_up,
+    integer::use_integer_kernels,
+    tables::make_tables,
+    tables::fuse_tables,
     pad::fold_pads,
     epilogue::fuse_epilogues,
     region::fuse_regions,
@@ -52,6 +56,8 @@ const AS_WRITTEN: &[Pass] = passes![
 const FUSED: &[Pass] = passes![
     simplify::simplify,
     integer::use_integer_kernels,
+    tables::make_tables,
+    tables::fuse_tables,
     unrounded::skip_roundings,
     invariants::hoist_invariants,
     layout::remove_copies,

@@ -2,7 +2,7 @@
 
 use super::RewriteKind;
 use super::editor::Editor;
-use crate::ops::{Direction, Op, Padding, Pool, Pooling, View, WindowAxis};
+use crate::ops::{Direction, Op, Padding, Pool, Pooling, QuantizedConvolution, View, WindowAxis};
 use crate::{Binary, Instruction, NodeId, Reducer, ValueId};
 
 pub(super) fn fold_pads(editor: &mut Editor) {
@@ -26,7 +26,8 @@ fn fold_pad(editor: &mut Editor, id: NodeId) -> Option<()> {
             (Some(&mut op.window[..]).filter(|_| fill == 0.0.into())?, false)
         }
         Op::QuantizedConvolution(op) => {
-            (Some(&mut op.window[..]).filter(|_| fill == (op.input_zero as f64).into())?, false)
+            let zero = editor.number(editor.graph[id].inputs[QuantizedConvolution::ZERO])?;
+            (Some(&mut op.window[..]).filter(|_| fill == zero.to_complex())?, false)
         }
         Op::Pool(Pool { pooling: Pooling::Reduce(Reducer::Maximum), window }) => (
             Some(&mut window[..])

@@ -60,6 +60,7 @@ struct Region {
 /// The program of a node that has not been fused yet.
 fn plain_program(op: &Op) -> Option<&Program> {
     match op {
+        Op::Map(Map { program }) if crate::tile::is_table(program) => None,
         Op::Map(Map { program }) | Op::Reduce(Reduce { prologue: program, .. }) => {
             Some(program).filter(|program| program.outputs.len() == 1 && program.row_axes == 0)
         }

@@ -5,8 +5,8 @@ use opscope_ir::{DType, Kind, Scalar};
 use opscope_kernels::tiles::{Function, Operation};
 
 use super::carrier::{Carrier, with_real};
-use super::plain;
 use super::translate::{Carried, Translator};
+use super::{is_byte, plain};
 use crate::{Comparison, Result};
 
 impl Translator {
@@ -36,6 +36,9 @@ impl Translator {
     /// The recipe's value that holds the elements as they are stored.
     pub(super) fn narrow(&mut self, carried: Carried) -> usize {
         let dtype = carried.dtype;
+        if let Some((stored, _)) = self.stored_bytes(carried.value).filter(|_| is_byte(dtype)) {
+            return stored;
+        }
         let operation = match (dtype, dtype.kind()) {
             _ if dtype.size() == Carrier::of(dtype).size() => return carried.value,
             (DType::F16, _) => Operation::Apply(Function::ToF16),
@@ -83,6 +86,9 @@ impl Translator {
         if dtype == DType::Bool {
             let zero = self.constant(0, from.dtype());
             return self.compare(Comparison::NotEqual, operand, zero);
+        }
+        if from == Carrier::F32 && is_byte(dtype) {
+            return Ok(self.quantized(operand, dtype));
         }
         // Rounding to the carrier and then to a narrower float would round twice.
         let rounds_twice =

@@ -2,6 +2,7 @@
 //!
 //! The tiling itself, and the vectorised `f32` functions, are in [`opscope_kernels::tiles`].
 
+mod bytes;
 mod carrier;
 mod combine;
 mod complex;
@@ -15,8 +16,9 @@ mod translate;
 
 use opscope_ir::{DType, Scalar};
 use opscope_kernels::Isa;
-use opscope_kernels::tiles::{Memory, Recipe, Tiled};
+use opscope_kernels::tiles::{Memory, Recipe, Tiled, Value};
 
+pub(crate) use bytes::{is_byte, is_table, table};
 pub(crate) use combine::combiner;
 pub(crate) use tail::Tail;
 pub(crate) use translate::{Source, Translator};
@@ -41,9 +43,28 @@ fn source(site: &Site, index: usize) -> Source {
     }
 }
 
+/// The recipe without the values that a longer step has made needless.
+fn pruned(recipe: &Recipe) -> Recipe {
+    let mut is_needed = vec![false; recipe.values.len()];
+    recipe.outputs.iter().for_each(|output| is_needed[output.value] = true);
+    for (at, value) in recipe.values.iter().enumerate().rev() {
+        if is_needed[at] {
+            value.operands.iter().for_each(|&operand| is_needed[operand] = true);
+        }
+    }
+    let (mut pruned, mut places) = (Recipe { values: Vec::new(), ..recipe.clone() }, Vec::new());
+    for (value, is_needed) in recipe.values.iter().zip(is_needed) {
+        places.push(pruned.values.len());
+        let operands = value.operands.iter().map(|&operand| places[operand]).collect();
+        pruned.values.extend(is_needed.then(|| Value { operands, ..value.clone() }));
+    }
+    pruned.outputs.iter_mut().for_each(|output| output.value = places[output.value]);
+    pruned
+}
+
 /// The kernel that runs a recipe on all of a site's memory.
 pub(crate) fn prepare(recipe: &Recipe, site: &Site) -> Prepared {
-    let tiled = Tiled::new(Isa::best(), recipe);
+    let tiled = Tiled::new(Isa::best(), &pruned(recipe));
     let scratch_bytes = tiled.scratch_bytes() * site.pool.threads();
     let prepared = Prepared::new(move |io| {
         tiled.run(io.pool, io.inputs, io.outputs, io.scratch);

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use opscope_kernels::Isa;
 use opscope_kernels::tiles::{Block, Memory, Tiled, Traversal};
 
-use super::{Source, Translator, has_rows, source};
+use super::{Source, Translator, has_rows, pruned, source};
 use crate::ops::{Operand, Site};
 use crate::{Program, Result, strides};
 
@@ -32,7 +32,7 @@ impl Tail {
         let mut translator = Translator::new(shape, Traversal::Rows(column_axes));
         let result = translator.program(program, &sources)?[0];
         translator.store(result, dense);
-        Ok(Tail(Tiled::for_blocks(Isa::best(), &translator.recipe)))
+        Ok(Tail(Tiled::for_blocks(Isa::best(), &pruned(&translator.recipe))))
     }
 
     /// Whether one of the other inputs can be read with the strides that it has.

@@ -139,7 +139,7 @@ impl Translator {
         self.push(Operation::Apply(function), operands, dtype)
     }
 
-    fn load(&mut self, source: &Source, dtype: DType) -> Carried {
+    pub(super) fn load(&mut self, source: &Source, dtype: DType) -> Carried {
         match source {
             Source::Number(number) => self.constant(*number, dtype),
             Source::Memory(memory, strides) => {
@@ -198,6 +198,11 @@ impl Translator {
             && let Some(power) = self.small_power(operands)
         {
             return Ok(self.fit(power));
+        }
+        if (function, dtype) == (Binary::Multiply, DType::F32)
+            && let Some(real) = self.dequantized(operands)
+        {
+            return Ok(real);
         }
         if let Some(bounded) = self.bounded(function, operands) {
             return Ok(bounded);

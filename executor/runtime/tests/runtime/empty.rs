@@ -3,7 +3,7 @@
 use opscope_ir::{DType, Tensor, TensorType};
 use opscope_runtime::ops::{
     ArgSort, Convolution, Direction, Distribution, Fourier, Indexing, Op, Order, OutOfRange,
-    Padding, Pool, Pooling, QuantizedConvolution, QuantizedPool, Scan, WindowAxis,
+    Padding, Pool, Pooling, QuantizedConvolution, QuantizedPool, QuantizedResult, Scan, WindowAxis,
 };
 use opscope_runtime::{Binary, Reducer, Result, Unary, ValueId};
 
@@ -97,15 +97,9 @@ fn convolutions_and_pools() {
             let (x, w) =
                 (ones.of(DType::I8, &input), ones.of(DType::I8, &[features, 1, 1, channels]));
             let [bias, scales] = [DType::I32, DType::F32].map(|dtype| ones.of(dtype, &[features]));
-            let (window, requantization) = ([axis; 2], None);
-            let op = QuantizedConvolution {
-                window,
-                groups: 1,
-                input_zero: 0,
-                filter_zero: 0,
-                requantization,
-            };
-            ones.m.op("Conv").compute(Op::QuantizedConvolution(op), &[x, w, bias, scales])
+            let zero = ones.m.op("Conv").scalar(DType::I8, 0);
+            let op = QuantizedConvolution::new([axis; 2], 1, 0, QuantizedResult::Floats);
+            ones.m.b.compute(Op::QuantizedConvolution(op), &[x, w, zero, bias, scales])
         });
         // Padding alone gives the window a place on an image without pixels.
         let padded = WindowAxis { size: 3, before: 3 - side, ..axis };

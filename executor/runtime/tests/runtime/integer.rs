@@ -1,7 +1,9 @@
 //! Dequantize, a float op and quantize, as one kernel on bytes. The as-written plan is the reference.
 
 use opscope_ir::{DType, Tensor, TensorType};
-use opscope_runtime::ops::{Convolution, Op, Pool, Pooling, WindowAxis};
+use opscope_runtime::ops::{
+    Convolution, Op, Pool, Pooling, QuantizedConvolution, QuantizedResult, WindowAxis,
+};
 use opscope_runtime::{Binary, Reducer, Result, RewriteKind, Unary, ValueId};
 
 use crate::harness::{Model, Outcome, agree};
@@ -109,10 +111,8 @@ fn a_product_gives_floats_where_what_follows_is_not_affine() -> Result<()> {
         };
         let (_, kernels) = run(m, y)?;
         let Op::QuantizedConvolution(op) = &kernels[0] else { panic!("{kernels:?}") };
-        assert_eq!(
-            (op.requantization.is_none(), kernels.len()),
-            (is_curved, 1 + usize::from(is_curved))
-        );
+        assert_eq!((op.result == QuantizedResult::Floats, kernels.len()), (is_curved, 1));
+        assert_eq!(op.epilogue.tail.is_some(), is_curved);
     }
     Ok(())
 }
@@ -170,5 +170,88 @@ fn layers_whose_zero_points_are_equal_stay_sites_of_their_own() -> Result<()> {
     let y = m.op("MatMul").matmul(y, second?)?;
     let y = quantize(&mut m, y, DType::I8, 0.07, -2)?;
     assert_eq!(run(m, y)?.0, ["DQ DQ MatMul Q", "DQ DQ MatMul Q"]);
+    Ok(())
+}
+
+#[test]
+fn a_range_that_is_computed_in_each_run_reaches_the_kernel_with_its_epilogue() -> Result<()> {
+    let mut m = Model::new(1);
+    let given = [(DType::U8, &[1, 9, 9, 8][..]), (DType::U8, &[])].map(|(dtype, shape)| {
+        let stored = bytes(&mut m, dtype, shape);
+        m.given(stored)
+    });
+    let scale = m.given(Tensor::scalar(DType::F32, 0.02));
+    let b = m.op("DQ");
+    let [stored, zero] = [b.convert(given[0], DType::F32)?, b.convert(given[1], DType::F32)?];
+    let steps = b.subtract(stored, zero)?;
+    let x = b.multiply(steps, scale)?;
+    let filter = weights(&mut m, &[8, 3, 3, 8])?;
+    let (bias, residual) = (m.constant(&[8]), m.argument(&[1, 9, 9, 8]));
+    let b = m.op("Conv");
+    let filter = b.permute(filter, &[1, 2, 3, 0])?;
+    let window = vec![WindowAxis::valid(9, 3, 1, 1).padded_same(); 2];
+    let y = b.convolve(Convolution::new(window, 1), [x, filter])?;
+    let y = m.op("BiasAdd").add(y, bias)?;
+    let y = m.op("Add").add(y, residual)?;
+    let y = m.op("Relu").with_number(Binary::Maximum, y, 0)?;
+    let (findings, kernels) = run(m, y)?;
+    assert_eq!(findings, ["DQ DQ Conv BiasAdd Add Relu"]);
+    let [Op::Map(_scales), Op::QuantizedConvolution(op)] = &kernels[..] else {
+        panic!("{kernels:?}")
+    };
+    assert!(op.epilogue.bias && op.epilogue.residual && op.epilogue.clamp.is_some());
+    Ok(())
+}
+
+/// `x * logistic(x)`, with each op on bytes, as TFLite has it.
+fn swish(m: &mut Model, stored: ValueId) -> Result<ValueId> {
+    let x = dequantize(m, stored, &[0.05], 3)?;
+    let gate = m.op("Logistic").unary(Unary::Logistic, x)?;
+    let gate = quantize(m, gate, DType::I8, 1.0 / 256.0, -128)?;
+    let (x, gate) =
+        (dequantize(m, stored, &[0.05], 3)?, dequantize(m, gate, &[1.0 / 256.0], -128)?);
+    let y = m.op("Mul").multiply(x, gate)?;
+    quantize(m, y, DType::U8, 0.06, 10)
+}
+
+#[test]
+fn ops_from_one_byte_to_another_are_a_table_of_the_kernel_before_them() -> Result<()> {
+    for is_shared in [false, true] {
+        let mut m = Model::new(1);
+        let (x, weights) =
+            (activation(&mut m, DType::U8, &[50, 24], 120)?, weights(&mut m, &[40, 24])?);
+        let weights = m.op("MatMul").permute(weights, &[1, 0])?;
+        let y = m.b.matmul(x, weights)?;
+        let stored = quantize(&mut m, y, DType::I8, 0.05, 3)?;
+        let turned = m.op("Transpose").permute(stored, &[1, 0])?;
+        let y = swish(&mut m, turned)?;
+        let results = if is_shared { vec![y, stored] } else { vec![y] };
+        let [written, Outcome { plan, results }] = m.run(&results)?;
+        let (expected, found) = (written.results[0].to_i64s(), results[0].to_i64s());
+        let differing = expected.iter().zip(&found).filter(|(a, b)| a != b).count();
+        assert!(differing * 100 <= found.len(), "{found:?}, not {expected:?}");
+        let kernels = plan.steps.iter().filter_map(|step| Some(&plan.graph[step.node?].op));
+        let has_table = kernels.clone().any(|op| {
+            matches!(op, Op::QuantizedConvolution(QuantizedConvolution { table: Some(_), .. }))
+        });
+        let maps = kernels.filter(|op| matches!(op, Op::Map(_))).count();
+        assert_eq!((has_table, maps), (!is_shared, usize::from(is_shared)));
+    }
+    Ok(())
+}
+
+#[test]
+fn quantizing_rounds_halves_to_even_and_saturates() -> Result<()> {
+    let reals = [f32::NAN, f32::NEG_INFINITY, -1e10, -2.5, -0.25, 0.25, 0.75, 1.2, 70.0, 1e10];
+    let signed = [0, -128, -128, -2, 3, 3, 5, 5, 127, 127];
+    let unsigned = [0, 0, 0, 0, 3, 3, 5, 5, 143, 255];
+    for (dtype, expected) in [(DType::I8, signed), (DType::U8, unsigned)] {
+        let mut m = Model::new(1);
+        let x = m.given(Tensor::from_vec([50], reals.repeat(5)));
+        let y = quantize(&mut m, x, dtype, 0.5, 3)?;
+        for outcome in m.run(&[y])? {
+            assert_eq!(outcome.results[0].to_i64s(), expected.repeat(5));
+        }
+    }
     Ok(())
 }
