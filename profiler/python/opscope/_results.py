@@ -38,7 +38,9 @@ class Advice:
 
     def __str__(self) -> str:
         verb = "Takes off the host" if self.kind == "placement" else "Saves"
-        how = "estimated from the times in" if self.basis == "estimated" else "measured in"
+        how = "measured in"
+        if self.basis == "estimated":
+            verb, how = f"{verb} about", "estimated from the times in"
         gain = f"{self.saves_ms:.3g} ms, {self.saves_ms / self.of_ms:.0%} of {self.of_ms:.4g} ms"
         return f"{self.text} {verb} {gain}, {how} {self.whose}. {self.price}".strip()
 

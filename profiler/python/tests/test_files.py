@@ -53,6 +53,18 @@ class Results(Sandbox):
             opscope.stats(ONNX, normal(2, 16, 24, 24)).data["dimensions"], {"batch": 2}
         )
 
+    def test_precisions_are_a_table_whose_files_outlast_printing(self):
+        names = ["int8-dynamic", "int4-weights"]
+        result = opscope.profile(
+            ONNX, precision=names, max_error=0.5, runtime="onnxruntime", runs=2
+        )
+        self.assertIn("int8-dynamic", str(result))
+        table = result.polars("precisions")
+        self.assertEqual(table["name"].to_list(), result.pandas("precisions")["name"].to_list())
+        self.assertLessEqual(set(names), set(table["name"]))
+        [file] = table.filter(name="int8-dynamic")["file"]
+        self.assertGreater(opscope.stats(result.folder / file).data["macs"], 0)
+
     def test_a_sweep_has_a_point_for_each_value(self):
         result = opscope.profile(ONNX, sweep={"batch": [1, 2]}, runs=2)
         self.assertEqual(result.polars("points")["value"].to_list(), [1, 2])

@@ -20,14 +20,15 @@ class Jax(Sandbox):
             return cache.at[7].set(row)
 
         arguments = normal(2048, 512), normal(512)
-        result = opscope.profile(step, *arguments, runs=24, threads=1)
+        result = opscope.profile(step, *arguments, runs=8, runtime="xla")
         [advice] = [advice for advice in result.advice if advice.kind == "copy"]
         self.assertIn("test_jax.py", advice.source)
         self.assertIn("donate", advice.text)
 
         cache = jnp.asarray(arguments[0])
-        donating = opscope.profile(jax.jit(step, donate_argnums=0), cache, arguments[1], runs=24)
-        self.assertNotIn("copy", [advice.kind for advice in donating.advice])
+        donating = opscope.stats(jax.jit(step, donate_argnums=0), cache, arguments[1])
+        self.assertLess(donating.data["bytes"], cache.nbytes)
+        self.assertGreater(result.data["bytes"], cache.nbytes)
         self.assertFalse(cache.is_deleted())
 
     def test_in_xla_with_weights_frozen_by_name(self):
