@@ -37,9 +37,6 @@ impl Product for Halfwords {
     }
 }
 
-// SAFETY: any 32 bytes are a vector.
-static ONES: __m256i = unsafe { std::mem::transmute([1i16; 16]) };
-
 /// Products of bytes, of which `2 * WORDS` are first added in 16 bits.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bytes<const WORDS: usize>;
@@ -55,15 +52,42 @@ impl<const WORDS: usize> Product for Bytes<WORDS> {
     unsafe fn dot(sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i {
         // SAFETY: the caller vouches for the instruction set.
         unsafe {
-            let mut short = _mm256_maddubs_epi16(inputs[0], weights[0]);
             if WORDS == 2 {
-                short = _mm256_add_epi16(short, _mm256_maddubs_epi16(inputs[1], weights[1]));
+                return dot_of_fours(sums, inputs, weights);
             }
-            // With two words no register is left for the ones, and the compiler would spill a sum.
-            let ones = if WORDS == 2 { (&raw const ONES).read_volatile() } else { ONES };
-            _mm256_add_epi32(sums, _mm256_madd_epi16(short, ones))
+            let pairs = _mm256_maddubs_epi16(inputs[0], weights[0]);
+            _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
         }
     }
+}
+
+/// A tile needs all 16 registers with the instructions in this order. In its own, the compiler spills.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn dot_of_fours(mut sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i {
+    #[repr(align(32))]
+    struct Ones([i16; 16]);
+    static ONES: Ones = Ones([1; 16]);
+    // SAFETY: it reads the ones, and changes only the registers that it declares.
+    unsafe {
+        std::arch::asm!(
+            "vpmaddubsw {a}, {x0}, {w0}",
+            "vpmaddubsw {b}, {x1}, {w1}",
+            "vpaddw {a}, {a}, {b}",
+            "vpmaddwd {a}, {a}, [{ones}]",
+            "vpaddd {sums}, {sums}, {a}",
+            sums = inout(ymm_reg) sums,
+            x0 = in(ymm_reg) inputs[0],
+            x1 = in(ymm_reg) inputs[1],
+            w0 = in(ymm_reg) weights[0],
+            w1 = in(ymm_reg) weights[1],
+            ones = in(reg) ONES.0.as_ptr(),
+            a = out(ymm_reg) _,
+            b = out(ymm_reg) _,
+            options(nostack, preserves_flags)
+        )
+    };
+    sums
 }
 
 /// Four products of bytes, by AVX-VNNI.

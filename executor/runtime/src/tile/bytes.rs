@@ -5,14 +5,22 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, cast_slice_mut};
 use opscope_ir::DType;
 use opscope_kernels::quantized::{Dequantize, Quantize, Steps, Table};
-use opscope_kernels::tiles::{Function, Memory, Operation, Output, Plain, Tiled, Traversal};
+use opscope_kernels::tiles::{Function, Memory, Operation, Output, Plain, Tiled, Traversal, Value};
 use opscope_kernels::{Buffer, Isa, Pool};
 
 use super::translate::{Carried, Source, Translator};
-use crate::{Error, Instruction, Program, Result};
+use crate::{Error, Instruction, Program, Result, strides};
 
 /// A program of fewer registers is computed as fast as it is looked up.
 const SHORTEST_TABLE: usize = 6;
+
+/// A number that a step needs.
+#[derive(Clone, Copy)]
+enum Parameter {
+    Known(f32),
+    /// Every element of this operand.
+    Operand(usize),
+}
 
 pub(crate) fn is_byte(dtype: DType) -> bool {
     matches!(dtype, DType::I8 | DType::U8)
@@ -69,11 +77,25 @@ impl Translator {
         }
     }
 
-    /// A value as `function(rest, number)`, in which the number may be the function's `identity`.
-    fn split(&self, value: usize, function: Function, identity: f32) -> (usize, f32) {
-        let operands = self.operands_of(value, function);
-        let found = operands.and_then(|operands| Some((operands[0], self.number(operands[1])?)));
-        found.unwrap_or((value, identity))
+    /// Whether a value is the same at every index.
+    fn is_uniform(&self, value: usize) -> bool {
+        let mut found = Vec::new();
+        for Value { operation, operands, .. } in &self.recipe.values[..=value] {
+            found.push(match operation {
+                Operation::Load(_, strides) => strides::extent(&self.recipe.shape, strides) == 1,
+                Operation::FoldRows(_) | Operation::Accumulate(_) => false,
+                _ => operands.iter().all(|&operand| found[operand]),
+            });
+        }
+        found[value]
+    }
+
+    /// A value as `function(rest, parameter)` with a uniform parameter, or else as it is.
+    fn split(&self, value: usize, function: Function) -> (usize, Option<usize>) {
+        match self.operands_of(value, function) {
+            Some(&[rest, parameter]) if self.is_uniform(parameter) => (rest, Some(parameter)),
+            _ => (value, None),
+        }
     }
 
     /// The stored bytes that a value carries, and whether they are signed.
@@ -86,7 +108,8 @@ impl Translator {
     /// A product of `f32` in one step, if it is `(byte - zero) * scale`.
     pub(super) fn dequantized(&mut self, [steps, scale]: [Carried; 2]) -> Option<Carried> {
         let (scale, (float, zero)) =
-            (self.number(scale.value)?, self.split(steps.value, Function::Subtract, 0.0));
+            (self.number(scale.value)?, self.split(steps.value, Function::Subtract));
+        let zero = zero.map_or(Some(0.0), |zero| self.number(zero))?;
         let (stored, is_signed) =
             self.stored_bytes(self.operands_of(float, Function::FromI32)?[0])?;
         let dequantize = Dequantize { is_signed, zero, scale };
@@ -97,22 +120,42 @@ impl Translator {
         Some(Carried { value, dtype: DType::F32 })
     }
 
+    /// A value as `round(float / scale + before) + after`, with those of the three that it has.
+    fn rounding(&self, value: usize) -> Option<(usize, [Option<usize>; 3])> {
+        let (rounded, after) = self.split(value, Function::Add);
+        let unrounded = self.operands_of(rounded, Function::RoundNearestEven)?[0];
+        let (quotient, before) = self.split(unrounded, Function::Add);
+        let (float, scale) = self.split(quotient, Function::Divide);
+        // A step has room for two operands besides the float.
+        Some((float, [scale, before, after])).filter(|_| before.and(after).is_none())
+    }
+
     /// Converts what `f32` carries to a byte, in one step with the rounding that leads to it.
     pub(super) fn quantized(&mut self, operand: Carried, dtype: DType) -> Carried {
-        let (rounded, after) = self.split(operand.value, Function::Add, 0.0);
-        let (float, steps) = match self.operands_of(rounded, Function::RoundNearestEven) {
-            Some(unrounded) => {
-                let (quotient, before) = self.split(unrounded[0], Function::Add, 0.0);
-                let (float, scale) = self.split(quotient, Function::Divide, 1.0);
-                (float, Some(Steps { scale, before, after }))
-            }
+        let (float, parameters) = match self.rounding(operand.value) {
+            Some((float, parameters)) => (float, Some(parameters)),
             None => (operand.value, None),
         };
-        let quantize = Quantize { steps, is_signed: dtype == DType::I8 };
+        let mut operands = vec![float];
+        let mut parameter = |(value, identity): (Option<usize>, f32)| {
+            let known = value.map_or(Some(identity), |value| self.number(value));
+            operands.extend(value.filter(|_| known.is_none()));
+            known.map_or(Parameter::Operand(operands.len() - 1), Parameter::Known)
+        };
+        let parameters = parameters.map(|[scale, before, after]| {
+            [(scale, 1.0), (before, 0.0), (after, 0.0)].map(&mut parameter)
+        });
         let step: Plain = Arc::new(move |operands, result| {
+            let number = |parameter| match parameter {
+                Parameter::Known(number) => number,
+                Parameter::Operand(at) => cast_slice(operands[at])[0],
+            };
+            let steps = parameters.map(|parameters| parameters.map(number));
+            let steps = steps.map(|[scale, before, after]| Steps { scale, before, after });
+            let quantize = Quantize { steps, is_signed: dtype == DType::I8 };
             quantize.run(Isa::best(), cast_slice(operands[0]), result)
         });
-        let stored = self.push_sized(Operation::Plain(step), vec![float], 1);
+        let stored = self.push_sized(Operation::Plain(step), operands, 1);
         self.widen(stored, dtype)
     }
 }

@@ -248,10 +248,42 @@ fn quantizing_rounds_halves_to_even_and_saturates() -> Result<()> {
     for (dtype, expected) in [(DType::I8, signed), (DType::U8, unsigned)] {
         let mut m = Model::new(1);
         let x = m.given(Tensor::from_vec([50], reals.repeat(5)));
-        let y = quantize(&mut m, x, dtype, 0.5, 3)?;
-        for outcome in m.run(&[y])? {
-            assert_eq!(outcome.results[0].to_i64s(), expected.repeat(5));
+        let known = quantize(&mut m, x, dtype, 0.5, 3)?;
+        let [scale, zero] = [0.5, 3.0].map(|number| m.given(Tensor::scalar(DType::F32, number)));
+        let b = m.op("Q");
+        let steps = b.divide(x, scale)?;
+        let steps = b.unary(Unary::RoundNearestEven, steps)?;
+        let stored = b.add(steps, zero)?;
+        let computed = b.convert(stored, dtype)?;
+        for result in m.run(&[known, computed])?.iter().flat_map(|outcome| &outcome.results) {
+            assert_eq!(result.to_i64s(), expected.repeat(5));
         }
+    }
+    Ok(())
+}
+
+/// StableHLO defines its quantized products so.
+#[test]
+fn an_op_that_dequantizes_within_itself_is_a_kernel_of_both_plans_and_no_finding() -> Result<()> {
+    let mut m = Model::new(1);
+    let [x, weights] = [[7, 16], [16, 9]].map(|shape| bytes(&mut m, DType::I8, &shape));
+    let (left, right) = (x.to_i64s(), weights.to_i64s());
+    let (x, weights) = (m.given(x), m.op("Const").constant(weights));
+    let b = m.op("Dot");
+    let [x, weights] = [(x, 3, 0.5), (weights, -5, 0.25)].map(|(stored, zero, scale)| {
+        let steps = b.convert(stored, DType::F32)?;
+        let steps = b.with_number(Binary::Subtract, steps, zero)?;
+        b.with_number(Binary::Multiply, steps, scale)
+    });
+    let y = b.matmul(x?, weights?)?;
+    let term = |at: usize, k: usize| (left[at / 9 * 16 + k] - 3) * (right[k * 9 + at % 9] + 5);
+    let expected =
+        Vec::from_iter((0..63).map(|at| (0..16).map(|k| term(at, k)).sum::<i64>() as f64 / 8.0));
+    for Outcome { plan, results } in m.run(&[y])? {
+        assert_eq!(results[0].to_f64s(), expected);
+        let kernels = plan.steps.iter().filter_map(|step| Some(&plan.graph[step.node?].op));
+        assert!(matches!(Vec::from_iter(kernels)[..], [Op::QuantizedConvolution(_)]));
+        assert!(plan.rewrites.iter().all(|rewrite| rewrite.kind != RewriteKind::IntegerKernel));
     }
     Ok(())
 }
