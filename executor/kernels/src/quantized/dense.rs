@@ -8,7 +8,7 @@ use super::panels::{Panel, Panels};
 use super::store::Store;
 use super::{Convolution, Job};
 use crate::pool::SharedMut;
-use crate::simd::{MAX_LANES, prefetch_far};
+use crate::simd::{MAX_LANES, keep_order, prefetch_far};
 use crate::tiles::Region;
 use crate::{OutOfMemory, Pool};
 
@@ -67,8 +67,11 @@ pub(super) fn run<L: Lanes>(job: &Job<L>, pool: &Pool, output: &mut [u8], scratc
     // Reading a weight costs as much as using it for a whole tile.
     let products = (tiles * L::ROWS * shape.features).saturating_mul(shape.depth() + 32);
     let threads = pool.tasks_for(products / PRODUCTS_AN_OPERATION).min(pool.threads());
-    // Threads share the smaller operand, and divide the larger.
-    let parts = if shape.features / shape.groups > pixels { threads.min(panels.count) } else { 1 };
+    // Threads share the smaller operand, and divide the larger. Few weights are shared in any case, so
+    // that a thread keeps its pixels from one layer to the next.
+    let keeps_pixels = has_few_weights(shape) && pixels >= 2 * TILES * threads;
+    let divides_features = shape.features / shape.groups > pixels && !keeps_pixels;
+    let parts = if divides_features { threads.min(panels.count) } else { 1 };
     let blocks = pixels.div_ceil(block_rows(shape)).next_multiple_of(threads / parts).min(tiles);
     let output = &SharedMut(output.as_mut_ptr());
     let task = |task: usize, scratch: &mut [i32]| {
@@ -178,24 +181,15 @@ fn stage<L: Lanes>(job: &Job<L>, group: usize, pixels: Range<usize>, staged: &mu
 /// Stages `count` bytes, and up to a [`CHUNK`] more if `from` has them.
 #[inline(always)]
 fn convert<E: From<u8> + Copy>(from: &[u8], to: &mut [E], count: usize, flip: u8) {
-    let mut done = 0;
-    while done + 4 * CHUNK <= count {
-        convert_chunk::<E, { 4 * CHUNK }>(&from[done..], &mut to[done..], flip);
-        done += 4 * CHUNK;
+    let chunks = count.div_ceil(CHUNK).min(from.len() / CHUNK);
+    let targets = &mut to.as_chunks_mut::<CHUNK>().0[..chunks];
+    for (to, &bytes) in targets.iter_mut().zip(from.as_chunks::<CHUNK>().0) {
+        // A chunk is one vector, if it is read whole and the compiler leaves the loop as it is.
+        *to = bytes.map(|byte| E::from(byte ^ flip));
+        keep_order();
     }
-    while done < count && done + CHUNK <= from.len() {
-        convert_chunk::<E, CHUNK>(&from[done..], &mut to[done..], flip);
-        done += CHUNK;
-    }
-    for at in done..count {
+    for at in chunks * CHUNK..count {
         to[at] = E::from(from[at] ^ flip);
-    }
-}
-
-#[inline(always)]
-fn convert_chunk<E: From<u8> + Copy, const N: usize>(from: &[u8], to: &mut [E], flip: u8) {
-    for (to, from) in to[..N].iter_mut().zip(&from[..N]) {
-        *to = E::from(from ^ flip);
     }
 }
 
