@@ -9,6 +9,8 @@ from keras import layers
 from support import Sandbox, normal
 
 keras.utils.set_random_seed(0)
+# PyTorch's exporter records neither Keras's layers nor their `call`.
+HAS_LOCATIONS = keras.backend.backend() != "torch"
 
 
 class Square(layers.Layer):
@@ -27,8 +29,10 @@ class Keras(Sandbox):
         )
         result = opscope.profile(model, normal(1, 64, 64, 3), runs=12, threads=1)
         [advice] = [advice for advice in result.advice if advice.kind == "shape"]
-        # Keras's own layers have no line of the user's, so the advice names the layer.
-        self.assertIn("odd", advice.source)
+        self.assertIn("in place of 9", advice.text)
+        if HAS_LOCATIONS:
+            # Keras's own layers have no line of the user's, so the advice names the layer.
+            self.assertIn("odd", advice.source)
 
     def test_named_inputs_in_inference_mode(self):
         inputs = {name: keras.Input((4,), name=name) for name in ("b", "a")}
@@ -39,7 +43,7 @@ class Keras(Sandbox):
         self.assert_computes([keras.ops.convert_to_numpy(model(given))], model, given)
         np.testing.assert_equal(model.get_weights(), weights)
 
-    @unittest.skipIf(keras.backend.backend() == "torch", "it records only frames called forward")
+    @unittest.skipUnless(HAS_LOCATIONS, "this backend exports no locations")
     def test_a_layer_of_your_own_has_source_lines(self):
         model = keras.Sequential([keras.Input((4,)), Square()])
         result = opscope.profile(model, normal(3, 4), quick=True)
