@@ -42,23 +42,26 @@ class DecodeStep(torch.nn.Module):
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
-def exported(path: Path) -> None:
+def exported(path: Path) -> dict[str, torch.Tensor]:
+    """Gives the example inputs."""
     torch.manual_seed(0)
     module = DecodeStep().eval()
     # The exporter merges equal initializers, as the gains of new norms are.
-    for parameter in module.parameters():
-        torch.nn.init.normal_(parameter)
+    for gain in (parameter for parameter in module.parameters() if parameter.dim() == 1):
+        torch.nn.init.uniform_(gain, 0.7, 1.3)
     slots = [f"{layer}.{part}" for layer in range(LAYERS) for part in ("key", "value")]
     tokens = [torch.ones(1, length, dtype=torch.int64) for length in (1, PAST + 1)]
-    past = [torch.zeros(1, SHARED_HEADS, PAST, DEPTH) for _ in slots]
+    past = [torch.randn(1, SHARED_HEADS, PAST, DEPTH) for _ in slots]
+    names = ["input_ids", "attention_mask", *(f"past_key_values.{slot}" for slot in slots)]
     torch.onnx.export(
         module,
         (*tokens, *past),
         path,
-        input_names=["input_ids", "attention_mask", *(f"past_key_values.{s}" for s in slots)],
+        input_names=names,
         output_names=["logits", *(f"present.{slot}" for slot in slots)],
         external_data=True,
     )
+    return dict(zip(names, (*tokens, *past)))
 
 
 def main() -> None:

@@ -111,7 +111,9 @@ class Real(Sandbox):
         constants = [numpy_helper.from_array(each, name) for each, name in zip(weights, "vw")]
         graph = helper.make_graph(nodes, "products", [x], [y, z], constants)
         opsets = [helper.make_opsetid("", 21)]
-        onnx.save(helper.make_model_gen_version(graph, opset_imports=opsets), self.folder / "m.onnx")
+        onnx.save(
+            helper.make_model_gen_version(graph, opset_imports=opsets), self.folder / "m.onnx"
+        )
         values = random.normal(size=(4, 64)).astype(np.float32)
         values[:, 0] = 0
         np.savez(self.folder / "x.npz", x=values)

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::binary::{Choice, Opscope, target_folder};
 
-/// Compare latency with ONNX Runtime, LiteRT, XLA and TensorFlow, and print a Markdown table
+/// Compare latency with ONNX Runtime, OpenVINO, LiteRT, XLA and TensorFlow, and print a Markdown table
 #[derive(Args)]
 #[command(after_help = "It needs the packages of datasets/export/requirements.txt. Converting \
     BERT-base to ONNX takes 12 GB of memory, once.")]
@@ -72,12 +72,27 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             continue;
         }
         peers.retain(|peer| arguments.agrees(&opscope, peer));
+        let scratch = tempfile::tempdir()?;
+        let results = scratch.path().join("results.npz");
+        if case.format == "onnx" {
+            let mut run = opscope.command("run");
+            run.args(case.flags(&folder)).arg("--outputs").arg(&results);
+            answer(run)?;
+        }
         for &threads in &arguments.threads {
             let (mut own, mut times) = (f64::INFINITY, Vec::new());
             for _ in 0..TURNS {
                 for peer in &peers {
                     let bench = arguments.in_runtime(&opscope, "bench", peer);
                     times.push((median_ms(bench, threads)?, peer.runtime));
+                }
+                if case.format == "onnx" {
+                    let mut bench = arguments.script("xtask/bench_openvino.py");
+                    bench.arg(&folder).arg(&results);
+                    match median_ms(bench, threads) {
+                        Ok(ms) => times.push((ms, "openvino")),
+                        Err(error) => eprintln!("openvino is left out: {error}"),
+                    }
                 }
                 let mut bench = opscope.command("bench");
                 bench.args(case.flags(&folder));

@@ -93,7 +93,7 @@ pub(crate) fn next_steps(run: &Run, dimensions: &[Name]) -> Vec<NextStep> {
         .then(|| step("Do more threads pay?".into(), format!("--sweep {THREADS}={counts}")));
     let sizes = dimensions.iter().take(2).filter_map(|name| {
         let flag = shlex::try_quote(name).ok()?;
-        Some(step(format!("How does the time follow {name}?"), format!("--sweep {flag}=1,8,64")))
+        Some(step(format!("How does the time grow with {name}?"), format!("--sweep {flag}=1,8,64")))
     });
     runtime
         .into_iter()

@@ -3,7 +3,7 @@
 //! When one op becomes three, or a kernel takes in another op, no single op's time says what
 //! happened. The group of all that are involved does, and the groups add up to the run.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use disjoint::DisjointSet;
 use indexmap::IndexMap;
@@ -100,21 +100,30 @@ impl<'a> Group<'a> {
     }
 
     /// The op that adds most of an amount, of the type that adds most. Ops that only take over the
-    /// products of removed ones are not to blame, nor is a conversion that opscope added.
+    /// products of removed ones are not to blame, unless they are of another type and add most of it
+    /// themselves. Nor is a constant, or a conversion that opscope added.
     pub fn blamed(&self, amount: impl Fn(&DigestOp) -> f64) -> [Option<&'a DigestOp>; 2] {
         let macs = |side: usize| {
             let alone = self.pairs().filter(|pair| pair[1 - side].is_none());
             alone.filter_map(|pair| pair[side]?.macs).fold(0, u64::saturating_add)
         };
         let is_restructured = self.is_restructured();
-        let has_heirs = macs(1) <= macs(0);
-        let is_excused = |pair: &[Option<&DigestOp>; 2]| match pair {
-            [None, Some(new)] => new.inserted || (has_heirs && new.macs > Some(0)),
-            [_, new] => new.is_none_or(|new| new.inserted),
-        };
         let rise = |pair: &[Option<&DigestOp>; 2]| {
             let [old, new] = pair.map(|op| op.map_or(0.0, &amount));
             new - old
+        };
+        let products = self.sums(|op| if op.macs > Some(0) { amount(op) } else { 0.0 });
+        let [products_rise, all_rise] = [products, self.sums(&amount)].map(|[old, new]| new - old);
+        let types = |side: usize| {
+            let all = self.pairs().filter_map(|pair| pair[side]).filter(|op| op.macs > Some(0));
+            BTreeSet::from_iter(all.map(|op| &op.op))
+        };
+        let are_costlier = types(0) != types(1) && products_rise > all_rise.max(0.0) / 2.0;
+        let has_heirs = macs(1) <= macs(0) && !are_costlier;
+        let is_excused = |pair: &[Option<&DigestOp>; 2]| match pair {
+            [_, Some(new)] if new.bytes == Some(0) && rise(pair) <= 0.0 => true,
+            [None, Some(new)] => new.inserted || (has_heirs && new.macs > Some(0)),
+            [_, new] => new.is_none_or(|new| new.inserted),
         };
         let mut by_type = HashMap::<&str, f64>::new();
         self.pairs().for_each(|pair| *by_type.entry(&present(pair).op).or_default() += rise(&pair));

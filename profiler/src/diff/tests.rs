@@ -374,3 +374,12 @@ fn a_surely_faster_model_fails_only_on_the_users_own_budget() {
     assert_eq!((faster.verdict(), blamed(&faster)), (Ruling::Allowed, Vec::new()));
     assert_eq!(blamed(&compared(&old, &new, &["macs=10%"]))[0], "macs");
 }
+
+#[test]
+fn a_product_of_another_type_is_blamed_for_the_time_that_it_adds() {
+    let old = with_times("Pad Quantize IntegerConv Scale Mean", &[5.0, 1.0, 10.0, 1.0, 5.0], 0);
+    let new = with_times("Pad Conv Bias Mean", &[5.0, 30.0, 2.5, 5.0], 9);
+    let compared = compared(&[old], &[new], &[]);
+    let first = compared.regressions().find(|change| change.op.is_some()).unwrap();
+    assert_eq!(first.op.as_deref(), Some("Conv"));
+}

@@ -100,7 +100,9 @@ impl Run {
             let is_named = |op: &&&Op| {
                 op.id == main.id || op.macs > Some(0) || time(op) > NAMED_SHARE * runtime_ms
             };
-            let types: BTreeSet<_> = ops.iter().filter(is_named).map(|op| &op.op).collect();
+            // Products first, and else in one order, so that like layers have one name.
+            let types = ops.iter().filter(is_named).map(|op| (op.macs <= Some(0), &op.op));
+            let types = BTreeSet::from_iter(types).into_iter().map(|(_, op)| op);
             let types = joined_ops(&Vec::from_iter(types));
             let fused_ms: Option<f64> = ops.iter().map(|op| op.fused_ms).sum();
             Some(Layer {

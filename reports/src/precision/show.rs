@@ -15,7 +15,8 @@ const PAGE_ROWS: usize = 15;
 /// A longer list of names is left to the page.
 const MOST_NAMES: usize = 8;
 
-const ERROR_MEANS: &str = "The error is how far the results move, as a share of their size.";
+const ERROR_MEANS: &str = "The error is how far the results move, as a share of their size. \
+    The weights are those of opscope's conversion, which leaves embeddings in float.";
 
 impl Run {
     fn live_runtime(&self) -> Option<&RuntimeSummary> {
@@ -275,10 +276,10 @@ impl Run {
 
     fn harm_table(&self, row: &Converted, top: usize) -> Table {
         let columns = [
-            Column::name("Layers that hurt most"),
+            Column::name("Layer (most error for its gain first)"),
             Column::name("Op type").optional(),
             Column::number("Error alone"),
-            Column::number("Saves"),
+            Column::number("Time saved"),
         ];
         let mut table = Table::new(columns);
         for layer in row.layers.iter().take(top) {

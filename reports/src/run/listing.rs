@@ -91,15 +91,15 @@ impl Run {
         let taken = match summary.estimator {
             _ if runs == 1 => "One run".into(),
             Estimator::QuietMean => {
-                format!("Means of the {kept} quietest of {}", counted(runs, "run"))
+                format!("Times are means of the {kept} least disturbed of {}", counted(runs, "run"))
             }
             Estimator::Median => format!("Medians of {}", counted(runs, "run")),
         };
         let [setup, instrumented, ops] =
             [summary.setup_ms, summary.instrumented_ms, self.op_time_ms()].map(duration);
         format!(
-            "{taken}; set-up {setup}. With a clock on each op a run as written takes {instrumented}. \
-             Shares are of the {ops} in its ops."
+            "{taken}. Loading the model took {setup}. With every op timed, a run as written takes \
+             {instrumented}; shares are of the {ops} that it spends in ops."
         )
     }
 
