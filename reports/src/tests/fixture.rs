@@ -216,7 +216,7 @@ fn summary(latency_ms: f64, saved_ms: f64) -> Summary {
         peak_bytes: 2_408_448,
         fused_peak_bytes: 1_605_632,
         constant_bytes: 50_000_000,
-        ceilings: Some(Ceilings { gflop_per_s: 190.0, gb_per_s: 14.0 }),
+        ceilings: Some(Ceilings { gflop_per_s: 190.0, gb_per_s: 14.0, ..Ceilings::default() }),
         baseline: Baseline::TensorFlow,
         notes: vec![Note::SyntheticInputs { names: vec![text("image")], seed: 0 }],
         ..Summary::default()
