@@ -126,11 +126,14 @@ impl Chain {
             let mut at = Cursor { simd, places, row, column: 0, count: S::LANES };
             // SAFETY: each call stays within the row.
             unsafe {
-                while S::REGISTERS >= 32 && at.column + 8 * S::LANES <= columns {
+                while at.column + 8 * S::LANES <= columns {
                     at.follow::<8>(&self.links);
                 }
-                while at.column + 4 * S::LANES <= columns {
+                if at.column + 4 * S::LANES <= columns {
                     at.follow::<4>(&self.links);
+                }
+                if at.column + 2 * S::LANES <= columns {
+                    at.follow::<2>(&self.links);
                 }
                 while at.column < columns {
                     at.count = S::LANES.min(columns - at.column);
@@ -210,6 +213,25 @@ impl<S: Simd> Cursor<'_, S> {
         let simd = self.simd;
         let mut held = [simd.splat(0.0); N];
         macro_rules! each {
+            // An operand that is read as it is used needs no registers of its own.
+            (|$a:ident, $other:ident = $slot:ident| $body:expr) => {{
+                let lines = self.places[usize::from($slot)];
+                let from = lines.at::<f32>(self.row, self.column);
+                if N == 1 || lines.column_stride == 0 {
+                    // SAFETY: the caller's promise.
+                    let [$other] = unsafe { self.fetch::<1>($slot) };
+                    for index in 0..N {
+                        let $a = held[index];
+                        held[index] = $body;
+                    }
+                } else {
+                    for index in 0..N {
+                        // SAFETY: the caller's promise.
+                        let ($a, $other) = (held[index], unsafe { simd.read(from.add(index * S::LANES)) });
+                        held[index] = $body;
+                    }
+                }
+            }};
             (|$a:ident $(, $other:ident = $slot:ident)*| $body:expr) => {{
                 // SAFETY: the caller's promise.
                 $(let $other = unsafe { self.fetch::<N>($slot) };)*

@@ -299,8 +299,9 @@ impl Compiler<'_> {
             let written = written.map(|(_, axis)| (axis.size, axis.strides[stream]));
             assert!(is_disjoint(node.size, written), "an output overlaps itself");
             let is_read_in_time = |&(load, _): &(usize, usize)| {
-                last_uses[load] < index
-                    || last_uses[load] == index && matches!(node.action, Some(Action::Lanewise(_)))
+                let may_overwrite =
+                    matches!(node.action, Some(Action::Lanewise(_) | Action::InPlace(_)));
+                last_uses[load] < index || last_uses[load] == index && may_overwrite
             };
             let is_direct = is_dense
                 && node.home == Home::Register
@@ -367,7 +368,7 @@ impl Compiler<'_> {
             if node.span == self.full && node.phase == Phase::Tile {
                 cost += match action {
                     Action::Lanewise(_) | Action::Copy => 1,
-                    Action::Dense(_) => 4,
+                    Action::Dense(_) | Action::InPlace(_) => 4,
                     Action::Plain(_) | Action::Combine { .. } => 16,
                 };
             }

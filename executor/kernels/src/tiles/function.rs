@@ -2,6 +2,7 @@
 
 use std::slice;
 
+use super::gates::{self, Gate};
 use super::math;
 use super::step::{Action, Call};
 use crate::simd::{Simd, dispatch};
@@ -26,7 +27,8 @@ pub enum Function {
     Tanh,
     Erf,
     Erfc,
-    /// Both forms of GELU are within 4e-7 of their value, or of 1 if that is less.
+    /// Swish and both forms of GELU are within 4e-7 of their value, or of 1 if that is less.
+    Swish,
     Gelu,
     GeluTanh,
     Add,
@@ -82,6 +84,14 @@ macro_rules! elementwise {
     }};
 }
 
+macro_rules! gated {
+    ($gate:expr) => {{
+        // SAFETY: the promise of `Native`.
+        let action = Action::InPlace(|isa, call| dispatch!(isa, simd => unsafe { $gate.run(simd, call) }));
+        (action, vec![4], 4)
+    }};
+}
+
 impl Function {
     /// How to compute it, and the element sizes of its operands and of its result.
     pub(super) fn implementation(self) -> (Action, Vec<usize>, usize) {
@@ -107,8 +117,9 @@ impl Function {
             Tanh => elementwise!(f32 => f32, |x| math::tanh::<S>(x)),
             Erf => elementwise!(f32 => f32, |x| math::erf::<S>(x)),
             Erfc => elementwise!(f32 => f32, |x| math::erfc::<S>(x)),
-            Gelu => elementwise!(f32 => f32, |x| math::gelu::<S>(x)),
-            GeluTanh => elementwise!(f32 => f32, |x| math::gelu_tanh::<S>(x)),
+            Swish => gated!(Gate::Logistic),
+            Gelu => gated!(gates::NORMAL),
+            GeluTanh => gated!(gates::NORMAL_BY_TANH),
             ToI32 => elementwise!(f32 => i32, |x| math::to_i32(x)),
             ToF16 => elementwise!(f32 => u16, |x| math::to_f16(x)),
             ToBf16 => elementwise!(u32 => u16, |bits| (bits >> 16) as u16),

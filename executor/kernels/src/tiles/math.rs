@@ -1,6 +1,6 @@
 //! Functions of one `f32`, without branches so that loops over them vectorise.
 //!
-//! Each but GELU is within 3 ULP, subnormal results included. The instruction set only decides how
+//! Each is within 3 ULP, subnormal results included. The instruction set only decides how
 //! to multiply and add. The polynomials are weighted minimax fits, highest power first.
 
 use std::any::TypeId;
@@ -9,7 +9,7 @@ use std::f32::consts::{LN_2, LOG2_E};
 use crate::simd::{Portable, Simd};
 
 /// Adding this leaves the nearest integer in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub(super) const ROUNDER: f32 = 12_582_912.0;
 /// What `LN_2` lacks.
 const LN_2_REST: f32 = -1.904_654_2e-9;
 
@@ -193,50 +193,6 @@ pub(super) fn erfc<S: Simd>(x: f32) -> f32 {
     let remainder = fma::<S>(quotient, -2.0 * t, 1.0) - quotient + excess;
     let result = scaled(fma::<S>(remainder, reciprocal, quotient), exponent);
     choose(x < 0.0, 2.0 - result, result)
-}
-
-/// `max(x, 0) - |x| tail(|x|)`, given the binary logarithm of the tail of a symmetric distribution.
-#[inline(always)]
-fn gated<S: Simd>(x: f32, log_of_tail: [f32; 9]) -> f32 {
-    let size = choose(x.abs() < 6.0, x.abs(), 0.0);
-    let exponent = polynomial::<S, _>(size, log_of_tail);
-    let shifted = exponent + ROUNDER;
-    let series = [0.0013276488, 0.009675547, 0.05550713, 0.2402212, 0.69314694, 1.0000001];
-    let mantissa = polynomial::<S, _>(exponent - (shifted - ROUNDER), series);
-    let tail = f32::from_bits(mantissa.to_bits().wrapping_add(shifted.to_bits() << 23));
-    fma::<S>(-size, tail, at_least(x, 0.0))
-}
-
-#[inline(always)]
-pub(super) fn gelu<S: Simd>(x: f32) -> f32 {
-    let log_of_tail = [
-        -2.2048607e-06,
-        3.2180396e-05,
-        -0.00015383423,
-        -0.0002100706,
-        0.007151719,
-        -0.052551918,
-        -0.45919147,
-        -1.1511071,
-        -0.99999994,
-    ];
-    gated::<S>(x, log_of_tail)
-}
-
-#[inline(always)]
-pub(super) fn gelu_tanh<S: Simd>(x: f32) -> f32 {
-    let log_of_tail = [
-        -2.4759685e-05,
-        0.0004132867,
-        -0.002276399,
-        0.003297901,
-        0.0045156344,
-        -0.049902413,
-        -0.4595971,
-        -1.1510715,
-        -1.0000005,
-    ];
-    gated::<S>(x, log_of_tail)
 }
 
 #[inline(always)]

@@ -9,6 +9,7 @@ mod chain;
 mod compile;
 mod fold;
 mod function;
+mod gates;
 mod grid;
 mod math;
 mod run;

@@ -46,6 +46,8 @@ pub(super) enum Action {
     Lanewise(Function),
     /// Takes dense operands, apart from the result.
     Dense(Native),
+    /// The same, but the result may be where the operand is.
+    InPlace(Native),
     Plain(Plain),
     /// Each row of the operand into the result: its one element, or its row.
     Combine {
@@ -203,7 +205,7 @@ impl Single {
                 |row, count| slice::from_raw_parts_mut(result.at(row, 0), count * self.result.size);
             match &self.action {
                 Action::Lanewise(_) => unreachable!("such a function is part of a chain"),
-                Action::Dense(function) => function(isa, call),
+                Action::Dense(function) | Action::InPlace(function) => function(isa, call),
                 Action::Copy => copy_lines(self.result.size, [rows, columns], operands[0], result),
                 Action::Plain(function) => {
                     for row in 0..rows {

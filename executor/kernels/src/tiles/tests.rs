@@ -91,10 +91,11 @@ fn functions_of_one_number_are_accurate() {
 }
 
 #[test]
-fn both_forms_of_gelu_are_accurate() {
+fn swish_and_both_forms_of_gelu_are_accurate() {
     use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
     type Case = (Function, fn(f64) -> f64);
-    let cases: [Case; 2] = [
+    let cases: [Case; 3] = [
+        (Function::Swish, |x| 2.0 / (1.0 + (-x).exp())),
         (Function::Gelu, |x| libm::erfc(-x * FRAC_1_SQRT_2)),
         (Function::GeluTanh, |x| 1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
     ];

@@ -121,7 +121,7 @@ pub(crate) fn activation(program: &Program) -> Option<Activation> {
             Elu => x.max(0.0) + x.min(0.0).exp_m1(),
             Gelu => curve::gelu(x),
             GeluTanh => curve::gelu_tanh(x),
-            Swish => x * logistic(x),
+            Swish => curve::swish(x),
             HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
             Sigmoid => logistic(x),
             Tanh => x.tanh(),

@@ -45,7 +45,7 @@ impl Sampler<'_> {
         self.is_smooth &= matches!(
             instruction,
             Instruction::Constant(_)
-                | Instruction::Unary(Negate | Erf | Erfc | Tanh | Logistic, _)
+                | Instruction::Unary(Negate | Exp | Erf | Erfc | Tanh | Logistic, _)
                 | Instruction::Binary(Add | Subtract | Multiply | Divide | Power, ..)
         );
         Some(match instruction {
@@ -75,6 +75,10 @@ impl Sampler<'_> {
     }
 }
 
+pub(crate) fn swish(x: f64) -> f64 {
+    x / (1.0 + (-x).exp())
+}
+
 pub(crate) fn gelu(x: f64) -> f64 {
     x / 2.0 * libm::erfc(-x * FRAC_1_SQRT_2)
 }
@@ -83,14 +87,18 @@ pub(crate) fn gelu_tanh(x: f64) -> f64 {
     x / 2.0 * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
-/// The form of GELU that a register is, and of which other register.
+/// Whether a register is swish or a form of GELU, and of which other register.
 ///
-/// A short analytic formula that agrees with GELU across its range is GELU.
-pub(super) fn as_gelu(program: &Program, result: Register) -> Option<(Function, Register)> {
+/// A short analytic formula that agrees with one of them across its range is that function.
+pub(super) fn as_gated(program: &Program, result: Register) -> Option<(Function, Register)> {
     const SAMPLES: [f64; 12] =
         [-2.7, -1e6, -40.0, -5.0, -1.3, -0.2, 0.01, 0.7, 1.9, 3.8, 40.0, 1e6];
     const MOST_FACTORS: usize = 7;
-    let forms = [(Function::Gelu, gelu as fn(f64) -> f64), (Function::GeluTanh, gelu_tanh)];
+    let forms = [
+        (Function::Swish, swish as fn(f64) -> f64),
+        (Function::Gelu, gelu),
+        (Function::GeluTanh, gelu_tanh),
+    ];
     // The argument is one of the factors of the result.
     let mut factors = smallvec::SmallVec::<[Register; MOST_FACTORS + 2]>::from_slice(&[result]);
     for index in 0..MOST_FACTORS {

@@ -37,11 +37,11 @@ impl Translator {
     /// Adds the instructions, and gives the program's outputs.
     pub fn program(&mut self, program: &Program, sources: &[Source]) -> Result<Vec<Carried>> {
         let count = program.instructions.len();
-        let (mut is_needed, mut gelus) = (vec![false; count], vec![None; count]);
+        let (mut is_needed, mut gated) = (vec![false; count], vec![None; count]);
         program.outputs.iter().for_each(|&output| is_needed[output] = true);
         for register in (0..count).rev() {
-            gelus[register] = curve::as_gelu(program, register).filter(|_| is_needed[register]);
-            match gelus[register] {
+            gated[register] = curve::as_gated(program, register).filter(|_| is_needed[register]);
+            match gated[register] {
                 Some((_, argument)) => is_needed[argument] = true,
                 None if is_needed[register] => {
                     program.instructions[register].0.operands().for_each(|at| is_needed[at] = true)
@@ -52,9 +52,9 @@ impl Translator {
         let mut registers: Vec<Carried> = Vec::new();
         for (register, &(instruction, dtype)) in program.instructions.iter().enumerate() {
             let at = |register: Register| registers[register];
-            let carried = match (instruction, gelus[register]) {
+            let carried = match (instruction, gated[register]) {
                 _ if !is_needed[register] => Carried { value: usize::MAX, dtype },
-                (_, Some((gelu, argument))) => self.apply(gelu, &[at(argument)], dtype),
+                (_, Some((function, argument))) => self.apply(function, &[at(argument)], dtype),
                 (Instruction::Binary(Binary::Divide, a, b), _)
                     if dtype == DType::F32 && is_softmax_total(program, b) =>
                 {
