@@ -97,6 +97,17 @@ impl Target {
         }
     }
 
+    /// The target of one of `parts` sums that add up to the whole. A finish is linear up to its clamp,
+    /// so each part adds its scaled sums to the output.
+    #[inline(always)]
+    pub fn for_part(mut self, part: usize, parts: usize) -> Target {
+        if part > 0 {
+            (self.addend, self.bias) = (self.output, null());
+        }
+        self.clamp = self.clamp.filter(|_| part + 1 == parts);
+        self
+    }
+
     /// Finishes and stores the first `count` lanes of each of `sums`, whose rows are `stride` apart.
     ///
     /// # Safety

@@ -31,6 +31,11 @@ impl Ahead {
         Ahead { start, stride, precision, rows, packed: std::ptr::null_mut(), wait: usize::MAX }
     }
 
+    /// So many adjacent rows of `width` numbers.
+    pub const fn packed(start: *const u8, width: usize, rows: usize) -> Ahead {
+        Ahead::fetching(start, (width * size_of::<f32>()) as isize, Precision::F32, rows)
+    }
+
     /// Also packs the rows, which must be as wide as the strip's panel, at `packed`.
     pub fn packing(self, packed: *mut f32) -> Ahead {
         Ahead { packed, wait: IN_FLIGHT, ..self }

@@ -1,7 +1,6 @@
 //! One task of a product: its blocks of depth, panel by panel.
 
 use std::ops::Range;
-use std::ptr::null;
 
 use smallvec::SmallVec;
 
@@ -28,18 +27,23 @@ pub(crate) struct Pointers {
 // SAFETY: the pointers give access only through `unsafe` code, which keeps the tasks' parts apart.
 unsafe impl Sync for Pointers {}
 
-type Offsets = SmallVec<[isize; MOST_ROWS]>;
+pub(super) type Offsets = SmallVec<[isize; MOST_ROWS]>;
 
 impl Product {
     /// The most rows that [`Product::run_block`] takes.
     pub(crate) fn most_rows(&self) -> usize {
         match self.supply {
-            Supply::Paired | Supply::Streamed => self.blocking.task(0).rows.len(),
+            Supply::Paired | Supply::Strassen | Supply::Streamed => {
+                self.blocking.task(0).rows.len()
+            }
             _ => self.blocking.sizes.rows.min(MOST_ROWS),
         }
     }
 
     pub(crate) fn thread_scratch_len(&self) -> usize {
+        if self.supply == Supply::Strassen {
+            return self.strassen_scratch_len();
+        }
         let rows = self.most_rows();
         let groups = if self.packs_left { rows.div_ceil(GROUP) } else { 0 };
         let packed = groups * group_stride(self.blocking.depth_block(0).len());
@@ -89,6 +93,7 @@ impl Product {
             match self.supply {
                 Supply::Dots => self.run_dots(simd, pointers, task),
                 Supply::Streamed => self.run_streams(simd, pointers, task, scratch.as_mut_ptr()),
+                Supply::Strassen => self.run_strassen(simd, pointers, task, next, scratch.as_mut_ptr()),
                 _ => self.run_strips(simd, pointers, task, next, scratch.as_mut_ptr()),
             }
         });
@@ -134,12 +139,7 @@ impl Product {
             } else {
                 (left, &left_rows[..], &runs[..], self.left.columns.step())
             };
-            // The finish is linear up to its clamp, so each block adds its scaled part to the output.
-            let mut target = whole;
-            if block > 0 {
-                (target.addend, target.bias) = (target.output, null());
-            }
-            target.clamp = target.clamp.filter(|_| block + 1 == blocks);
+            let target = whole.for_part(block, blocks);
             for panel in task.panels.clone() {
                 let piece = Piece { item: task.item, block, panel };
                 let following = match () {
@@ -215,19 +215,22 @@ impl Product {
         let (first, last) =
             (self.blocking.panel(task.panels.start), self.blocking.panel(task.panels.end - 1));
         let (width, step) = (self.width, self.output.rows.step());
+        // Rows that lie closer than the matrix is wide are a slice of it, held by itself.
+        let stride = if self.output.rows.count() > 1 { width.min(step as usize) } else { width };
+        let item = self.output.item(task.item) as usize;
         for Run { offset, len } in self.output.rows.runs(task.rows.clone()) {
-            let rows = if step == width as isize { len } else { 1 };
+            let rows = if step == stride as isize { len } else { 1 };
             for row in (0..len).step_by(rows) {
-                let at = (self.output.item(task.item) + offset + row as isize * step) as usize
-                    + first.start;
+                let offset = (offset + row as isize * step) as usize;
                 let region = Region {
-                    first_row: at / width,
+                    first_row: item / width + offset / stride,
                     rows,
-                    first_column: at % width,
+                    first_column: item % width + first.start,
                     columns: last.end - first.start,
                 };
+                let start = output.wrapping_add(item + offset + first.start);
                 // SAFETY: rows of the task's output.
-                tail(unsafe { Block::from_raw(output.wrapping_add(at), region, width) });
+                tail(unsafe { Block::from_raw(start, region, stride) });
             }
         }
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::narrow::TILE_ROWS;
 use super::paired::tile_height;
+use super::strassen;
 use super::walk::share;
 
 /// The most rows of a block.
@@ -34,6 +35,8 @@ pub(super) enum Supply {
     Packed,
     /// The same, and balanced so that steps of the depth can be multiplied in pairs.
     Paired,
+    /// In plain packed panels, which Strassen's algorithm takes two at a time.
+    Strassen,
     /// In narrow panels that were packed at set-up, each widened just before its use.
     Widened,
     /// In packed panels of any format, which are read without the micro-kernel.
@@ -80,6 +83,9 @@ pub(super) struct Blocking {
     pub row_blocks: usize,
     /// Each block but the last has a multiple of so many rows.
     row_unit: usize,
+    /// The same for panels, and for the steps of every block.
+    panel_unit: usize,
+    depth_unit: usize,
     pub column_blocks: usize,
     pub is_shared: bool,
     /// Whether the right matrix stays in cache from one block of rows to the next.
@@ -100,11 +106,27 @@ impl Blocking {
         panel_width: usize,
         threads: usize,
     ) -> Blocking {
+        if supply == Supply::Strassen {
+            let pairs = Blocking::of_units(sizes, supply, false, 2 * panel_width, threads);
+            let (panels, depth_unit) = (sizes.columns.div_ceil(panel_width), strassen::DEPTH_UNIT);
+            return Blocking { panel_width, panels, panel_unit: 2, depth_unit, ..pairs };
+        }
+        Blocking::of_units(sizes, supply, packs_left, panel_width, threads)
+    }
+
+    fn of_units(
+        sizes: Sizes,
+        supply: Supply,
+        packs_left: bool,
+        panel_width: usize,
+        threads: usize,
+    ) -> Blocking {
         let Sizes { batch, rows, depth, columns } = sizes;
         let is_resident = sizes.is_resident();
         let most_depth = match supply {
             Supply::Packed if is_resident && !packs_left => 1024,
             Supply::Paired => 1024,
+            Supply::Strassen => 768,
             // A narrow panel is small even so, and each block ends with a pass over the output.
             Supply::Packed | Supply::Widened | Supply::Staged if panel_width <= 16 => 768,
             Supply::Packed | Supply::Widened => 512,
@@ -119,6 +141,8 @@ impl Blocking {
             Supply::Paired if is_resident => 64,
             Supply::Widened if is_resident => 144,
             Supply::Streamed => 128,
+            // Its seven sums of quarters take the room of seven quarters.
+            Supply::Strassen => (LEFT_BLOCK * 4 / 7 / depth.div_ceil(depth_blocks)).min(MOST_ROWS),
             Supply::Paired => (LEFT_BLOCK / depth.div_ceil(depth_blocks)).clamp(128, MOST_ROWS),
             _ => (LEFT_BLOCK / depth.div_ceil(depth_blocks).max(1)).clamp(8, MOST_ROWS),
         };
@@ -146,18 +170,26 @@ impl Blocking {
             depth_blocks,
             row_blocks,
             row_unit,
+            panel_unit: 1,
+            depth_unit: 1,
             column_blocks,
             is_shared,
             is_resident,
         };
         let is_free_to_cut =
-            matches!(supply, Supply::Packed | Supply::Paired | Supply::Widened) && !packs_left;
-        if is_shared { blocking.balanced(threads, is_free_to_cut) } else { blocking }
+            matches!(supply, Supply::Packed | Supply::Paired | Supply::Strassen | Supply::Widened)
+                && !packs_left;
+        let prepares_again = supply == Supply::Strassen && depth_blocks > 1;
+        if is_shared {
+            blocking.balanced(threads, is_free_to_cut, prepares_again)
+        } else {
+            blocking
+        }
     }
 
     /// Cuts further, until the tasks divide evenly among the threads. A product is free to cut if no
-    /// task packs again what the one before it has.
-    fn balanced(self, threads: usize, is_free_to_cut: bool) -> Blocking {
+    /// task packs again what the one before it has; Strassen's sums of rows are kept for one block alone.
+    fn balanced(self, threads: usize, is_free_to_cut: bool, prepares_again: bool) -> Blocking {
         let Sizes { rows, columns, .. } = self.sizes;
         if self.tasks() >= 16 * threads {
             return self;
@@ -178,7 +210,7 @@ impl Blocking {
             even.unwrap_or(Blocking { column_blocks: self.panels.min(4 * threads), ..self });
         // Packed panels cost nothing to take apart, and let a thread help one that has fallen behind.
         let panel_work = rows / blocking.row_blocks * self.sizes.depth * self.panel_width;
-        if is_free_to_cut {
+        if is_free_to_cut && !prepares_again {
             let together = LEAST_SHARED_WORK.div_ceil(panel_work.max(1));
             let parts = (self.panels / together / blocking.column_blocks).max(1);
             blocking.column_blocks *= parts;
@@ -196,24 +228,28 @@ impl Blocking {
             |index: usize, size| if size == 1 { (index, 0) } else { (index / size, index % size) };
         let (outer, column_block) = split(index, self.column_blocks);
         let (item, row_block) = split(outer, self.row_blocks);
-        let Blocking { sizes: Sizes { rows, .. }, row_unit, .. } = *self;
-        let units = if row_unit == 1 { rows } else { rows.div_ceil(row_unit) };
-        let units = share(units, self.row_blocks, row_block);
         Task {
             item,
-            rows: units.start * row_unit..rows.min(units.end * row_unit),
-            panels: share(self.panels, self.column_blocks, column_block),
+            rows: share_by(self.row_unit, self.sizes.rows, self.row_blocks, row_block),
+            panels: share_by(self.panel_unit, self.panels, self.column_blocks, column_block),
             has_rows_ready: false,
         }
     }
 
     #[inline]
     pub fn depth_block(&self, block: usize) -> Range<usize> {
-        share(self.sizes.depth, self.depth_blocks, block)
+        share_by(self.depth_unit, self.sizes.depth, self.depth_blocks, block)
     }
 
     #[inline]
     pub fn panel(&self, panel: usize) -> Range<usize> {
         panel * self.panel_width..self.sizes.columns.min((panel + 1) * self.panel_width)
     }
+}
+
+/// As [`share`], with ranges that start at multiples of `unit`.
+#[inline]
+fn share_by(unit: usize, total: usize, parts: usize, part: usize) -> Range<usize> {
+    let units = share(if unit == 1 { total } else { total.div_ceil(unit) }, parts, part);
+    units.start * unit..total.min(units.end * unit)
 }

@@ -28,7 +28,11 @@ impl Feeder<'_> {
     pub fn scratch_len(product: &Product) -> usize {
         let blocking = &product.blocking;
         match product.supply {
-            Supply::Packed | Supply::Paired | Supply::Dots | Supply::Streamed => 0,
+            Supply::Packed
+            | Supply::Paired
+            | Supply::Strassen
+            | Supply::Dots
+            | Supply::Streamed => 0,
             Supply::Widened => {
                 let steps = blocking.depth_block(0).len() + Format::SPARE_STEPS;
                 (steps * blocking.panel_width).next_multiple_of(16)

@@ -43,7 +43,7 @@ unsafe fn tiles<S: Simd, const R: usize>(
     simd: S,
     strip: &Strip,
     rows: Range<usize>,
-    mut ahead: *const u8,
+    ahead: *const u8,
     pace: usize,
 ) -> *const u8 {
     static ZEROS: [f32; VECTORS * crate::simd::MAX_LANES] = [0.0; _];
@@ -52,7 +52,8 @@ unsafe fn tiles<S: Simd, const R: usize>(
         move || {
             let (left_rows, _) = strip.left_rows[rows.clone()].as_chunks::<R>();
             let (target_rows, _) = strip.target_rows[rows].as_chunks::<R>();
-            let target = &strip.target;
+            // A captured pointer would be stored in every round.
+            let (target, mut ahead) = (&strip.target, ahead);
             let starts_with_bias = target.scale.is_null() && !target.bias.is_null();
             let bias = if starts_with_bias { target.bias } else { ZEROS.as_ptr() };
             for (left_rows, target_rows) in left_rows.iter().zip(target_rows) {

@@ -11,9 +11,11 @@ mod blocking;
 mod dots;
 mod feeder;
 mod lean;
+mod magnitude;
 mod narrow;
 mod pack;
 mod paired;
+mod strassen;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -153,6 +155,9 @@ impl Product {
             {
                 Supply::Paired
             }
+            _ if setting.is_packed && strassen::pays(setting.isa, sizes, &left.columns) => {
+                Supply::Strassen
+            }
             _ if setting.is_packed => Supply::Packed,
             _ if is_f32 && is_dots && rows.min(columns) <= 3 => Supply::Dots,
             _ if rows <= 12 && right.columns.is_contiguous() && right.rows.is_line() => {
@@ -240,7 +245,11 @@ impl Product {
 
 impl Multiplier for Product {
     fn packed_len(&self) -> usize {
-        let notes = if self.supply == Supply::Paired { self.all_notes_len() } else { 0 };
+        let notes = match self.supply {
+            Supply::Paired => self.all_notes_len(),
+            Supply::Strassen => self.verdicts_len(),
+            _ => 0,
+        };
         self.panels_len().saturating_add(notes)
     }
 
@@ -262,8 +271,10 @@ impl Multiplier for Product {
                 }
             }
         });
-        if self.supply == Supply::Paired {
-            self.balance(pool, packed);
+        match self.supply {
+            Supply::Paired => self.balance(pool, packed),
+            Supply::Strassen => self.judge(pool, packed),
+            _ => (),
         }
     }
 

@@ -105,7 +105,11 @@ impl Walk {
             let (start, end) = (list.len(), list.as_mut_ptr().wrapping_add(list.len()));
             // SAFETY: the room has just been reserved, and is filled before it counts.
             unsafe {
-                (0..len).for_each(|index| end.add(index).write(offset + index as isize * step));
+                // Baseline vectors add 64-bit numbers far faster than they multiply them.
+                (0..len).fold(offset, |offset, index| {
+                    end.add(index).write(offset);
+                    offset.wrapping_add(step)
+                });
                 list.set_len(start + len);
             }
         }

@@ -120,7 +120,18 @@ impl Floats for F32x8 {
             let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
         }
+        fn settled(self) -> Self { Self(settle(self.0)) }
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn settle(mut vector: __m256) -> __m256 {
+    // SAFETY: no instruction at all.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(ymm_reg) vector, options(nostack, preserves_flags))
+    };
+    vector
 }
 
 impl Ints for I32x8 {

@@ -18,8 +18,9 @@ mod weights;
 use self::rows::Rows;
 use super::Product;
 use super::blocking::{Sizes, Supply, Task};
+use super::magnitude::{larger, power_of_two};
 use crate::Isa;
-use crate::simd::{Floats, Ints, Simd};
+use crate::simd::Simd;
 
 pub(super) use self::rows::Source;
 pub(super) use self::tile::{Strip, multiply};
@@ -38,15 +39,6 @@ pub(super) fn pays(isa: Isa, Sizes { rows, depth, columns, .. }: Sizes) -> bool 
 /// The height of the tiles that cover `rows` with the least left over.
 pub(super) fn tile_height(rows: usize) -> usize {
     if rows.next_multiple_of(7) < rows.next_multiple_of(8) { 7 } else { 8 }
-}
-
-/// The largest power of two that is no more than each magnitude, and its inverse.
-/// Below the normal numbers the power is zero.
-#[inline(always)]
-fn power_of_two<S: Simd>(simd: S, magnitudes: S::F32) -> (S::F32, S::F32) {
-    let power =
-        (magnitudes.to_bits() & simd.splat_i32(f32::INFINITY.to_bits() as i32)).as_float_bits();
-    (power, simd.splat(1.0) / simd.splat(f32::MIN_POSITIVE).max(power))
 }
 
 /// Where the factors of one block of the depth of one matrix lie, among the packed weights.
@@ -140,10 +132,4 @@ impl Paired {
             unsafe { self.rows.fill(simd, source, self.step_scales) }
         }
     }
-}
-
-/// The magnitudes of `values` or those so far, whichever are larger. Compared by bits, they keep a NaN.
-#[inline(always)]
-fn larger<S: Simd>(so_far: S::F32, values: S::F32) -> S::F32 {
-    so_far.to_bits().max(values.abs().to_bits()).as_float_bits()
 }
