@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use crate::matrix::share;
+use crate::simd::{prefetch, prefetch_to_write};
 
 /// How long an idle worker spins before it sleeps: longer than the serial stretches of a run.
 const SPIN: Duration = Duration::from_millis(1);
@@ -35,15 +36,15 @@ pub struct Pool {
 }
 
 struct Shared {
-    gate: CacheLine<AtomicU64>,
-    job: UnsafeCell<&'static Body<'static>>,
+    /// The gate and the job share a line: each fetch from another core can take a third of a microsecond.
+    door: CacheLine<(AtomicU64, UnsafeCell<&'static Body<'static>>)>,
     shares: Box<[CacheLine<Share>]>,
     busy: CacheLine<AtomicBool>,
     stop: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-// SAFETY: `job` is written only by the holder of `busy`, while the gate is shut and empty.
+// SAFETY: the job is written only by the holder of `busy`, while the gate is shut and empty.
 unsafe impl Sync for Shared {}
 
 #[derive(Default)]
@@ -76,8 +77,7 @@ impl Pool {
     pub fn new(threads: usize) -> Pool {
         let threads = threads.clamp(1, 4096);
         let shared = Arc::new(Shared {
-            gate: CacheLine::default(),
-            job: UnsafeCell::new(&|_, _| ()),
+            door: CacheLine((AtomicU64::new(0), UnsafeCell::new(&|_, _| ()))),
             shares: (0..threads).map(|_| CacheLine::default()).collect(),
             busy: CacheLine::default(),
             stop: AtomicBool::new(false),
@@ -122,18 +122,18 @@ impl Pool {
         {
             return (0..tasks).for_each(|task| body(task, 0));
         }
-        // SAFETY: we hold `busy` and the gate is shut, so nobody reads the job. The borrow outlives its
-        // use, since we do not return, even by a panic, before the gate is shut and empty again.
-        unsafe { *shared.job.get() = std::mem::transmute::<&Body<'_>, &Body<'static>>(body) };
         for (thread, own) in shared.shares.iter().enumerate() {
             own.0.set(share(tasks, shared.shares.len(), thread));
         }
-        shared.gate.0.fetch_add(NEXT_JOB | OPEN, Release);
+        // SAFETY: we hold `busy` and the gate is shut, so nobody reads the job. The borrow outlives its
+        // use, since we do not return, even by a panic, before the gate is shut and empty again.
+        unsafe { *shared.job() = std::mem::transmute::<&Body<'_>, &Body<'static>>(body) };
+        shared.gate().fetch_add(NEXT_JOB | OPEN, Release);
         self.wake();
         shared.work(0);
-        shared.gate.0.fetch_and(!OPEN, Relaxed);
+        shared.gate().fetch_and(!OPEN, Relaxed);
         let mut spins = 0u32;
-        while shared.gate.0.load(Acquire) & JOINED != 0 {
+        while shared.gate().load(Acquire) & JOINED != 0 {
             spins = spins.saturating_add(1);
             // With more threads than cores, the worker may need this core to finish.
             if spins > 1 << 12 { thread::yield_now() } else { std::hint::spin_loop() }
@@ -215,10 +215,19 @@ impl Pool {
 }
 
 impl Shared {
+    fn gate(&self) -> &AtomicU64 {
+        &self.door.0.0
+    }
+
+    fn job(&self) -> *mut &'static Body<'static> {
+        self.door.0.1.get()
+    }
+
     /// Runs tasks until none is left. The caller has started the job, or joined it.
     fn work(&self, thread: usize) {
         // SAFETY: the job does not change until everyone who works on it has left.
-        let body = unsafe { *self.job.get() };
+        let body = unsafe { *self.job() };
+        prefetch(std::ptr::from_ref(body).cast::<u8>());
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
             for owner in (thread..self.shares.len()).chain(0..thread) {
                 while let Some(task) = self.shares[owner].0.claim(owner == thread) {
@@ -234,15 +243,16 @@ impl Shared {
     fn serve(&self, thread: usize) {
         let (mut last_job, mut idle_since, mut spins) = (0, Instant::now(), 0u32);
         while !self.stop.load(Acquire) {
-            let gate = self.gate.0.load(Relaxed);
+            let gate = self.gate().load(Relaxed);
             if gate / NEXT_JOB != last_job {
                 if gate & OPEN != 0 {
-                    if self.gate.0.compare_exchange_weak(gate, gate + 1, Acquire, Relaxed).is_err()
+                    prefetch_to_write(&self.shares[thread]);
+                    if self.gate().compare_exchange_weak(gate, gate + 1, Acquire, Relaxed).is_err()
                     {
                         continue;
                     }
                     self.work(thread);
-                    self.gate.0.fetch_sub(1, Release);
+                    self.gate().fetch_sub(1, Release);
                 }
                 (last_job, idle_since) = (gate / NEXT_JOB, Instant::now());
             }
