@@ -115,7 +115,7 @@ fn simplification(kind: RewriteKind) -> Option<[bool; 4]> {
         Attention | SiblingContractions | Epilogue | FoldedPad | FoldedLayout => return None,
         Softmax | LayerNorm | RmsNorm | Reduction | ElementwiseChain => return None,
         BatchNormActivation | BatchNormGradient | OptimizerUpdate => return None,
-        SeparableConvolution => return None,
+        SeparableConvolution | GatedConvolution => return None,
         IntegerKernel => [false, false, false, true],
     })
 }

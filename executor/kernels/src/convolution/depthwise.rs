@@ -1,26 +1,24 @@
 //! Convolutions of each channel with a filter of its own, and their input gradients.
-//!
-//! A few neighbouring pixels of a line are summed in registers, a vector of channels at a time. With
-//! the common window widths, each input is loaded once for all the windows that cover it.
-#![allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 
 use std::ops::Range;
 
 use bytemuck::cast_slice;
 use smallvec::SmallVec;
 
+use super::line::{Contribution, Line, sum_line};
 use super::sweep::Sweep;
 use super::{Direction, Geometry};
-use crate::finish::{Tail, Target};
+use crate::finish::Target;
 use crate::matrix::{LEAST_OWN_ROWS, Multiplier, Operands, Setting, share};
-use crate::simd::{Floats, Simd, with_token};
+use crate::simd::{Simd, with_token};
 use crate::tiles::{Block, Region};
 use crate::{Axis, Finish, Isa, Pool, Window};
 
-const PIXELS: usize = 7;
+/// A sweep should be so long. Its lines are still in cache when a tail gets them.
+const SWEPT_LINES: usize = 7;
 
-/// So many lines are still in cache when a tail gets them.
-const LINES_FOR_TAIL: usize = 7;
+/// Without one, a tail gets about so many elements, from the first-level cache.
+const FOR_TAIL: usize = 2 << 10;
 
 pub(super) struct Depthwise {
     isa: Isa,
@@ -32,26 +30,17 @@ pub(super) struct Depthwise {
     sweep: Option<Sweep>,
 }
 
-/// What a line of the source adds to a line of the result, through a few consecutive taps.
+/// Where the first channel of the first pixel would lie, and the elements from pixel to pixel.
 #[derive(Clone, Copy)]
-struct Contribution {
-    line: *const f32,
-    weights: *const f32,
-    /// The source pixel that the first of the taps meets at the first result pixel.
-    first: isize,
+pub(super) struct Images {
+    pub source: *const f32,
+    pub source_stride: usize,
+    pub target: Target,
+    pub target_stride: usize,
 }
 
-/// Evenly spaced pixels of one line of the result.
-struct Line<'a> {
-    contributions: &'a [Contribution],
-    source_width: usize,
-    /// The source pixels between those of two results.
-    source_step: usize,
-    channels: usize,
-    pixels: usize,
-    target: Target,
-    target_stride: usize,
-}
+// SAFETY: the pointers give access only through `unsafe` code, which keeps the tasks' parts apart.
+unsafe impl Sync for Images {}
 
 /// Splits the last axis from a window.
 pub(super) fn split_lines(mut window: Window) -> (Window, Axis) {
@@ -79,43 +68,44 @@ impl Depthwise {
         self.sweep.as_ref().filter(|_| Sweep::can_finish(target))
     }
 
-    /// Computes some lines of the result, and gives them to `tail`.
+    /// Computes some lines and channels of the result, and gives them to `tail`. A part has all the
+    /// channels, or at least a vector of them.
     ///
     /// # Safety
-    /// The filter must be whole, and the source and the target hold what these lines read and write.
-    /// Nothing else may use those of the target.
-    pub unsafe fn run_lines(
+    /// The filter must be whole, and the source and the target hold what this part reads and writes.
+    /// Nothing else may use that of the target.
+    pub unsafe fn run_part(
         &self,
-        lines: Range<usize>,
-        source: *const f32,
+        [lines, channels]: [Range<usize>; 2],
+        images: &Images,
         filter: &[f32],
-        target: &Target,
-        tail: Option<Tail>,
+        mut tail: Option<&mut dyn FnMut(Block)>,
     ) {
-        let (width, columns) = (self.extents()[1].1, self.channels);
-        let together = if tail.is_some() { LINES_FOR_TAIL } else { lines.len().max(1) };
-        for first in lines.clone().step_by(together) {
-            let lines = first..lines.end.min(first + together);
-            let rows = lines.len() * width;
-            // SAFETY: the caller vouches for the lines.
+        let (width, sweep) = (self.extents()[1].1, self.sweep_for(&images.target));
+        let together = match (&tail, sweep) {
+            (None, _) => lines.len(),
+            (Some(_), Some(_)) => SWEPT_LINES,
+            (Some(_), None) => FOR_TAIL / (width * channels.len()),
+        };
+        for first in lines.clone().step_by(together.max(1)) {
+            let lines = first..lines.end.min(first + together.max(1));
+            let (first_row, rows) = (first * width, lines.len() * width);
+            let part = [lines, channels.clone()];
+            // SAFETY: the caller vouches for the part.
             unsafe {
-                match self.sweep_for(target) {
-                    Some(sweep) => sweep.run([lines, 0..columns], source, filter, target),
+                match sweep {
+                    Some(sweep) => sweep.run(part, images, filter),
                     None => {
-                        with_token!(self.isa, simd => self.sum_lines(simd, lines, source, filter, target))
+                        with_token!(self.isa, simd => self.sum_lines(simd, part, images, filter))
                     }
                 }
             }
-            if let Some(tail) = tail {
-                let region = Region { first_row: first * width, rows, first_column: 0, columns };
+            if let Some(tail) = &mut tail {
+                let (first_column, stride) = (channels.start, images.target_stride);
+                let region = Region { first_row, rows, first_column, columns: channels.len() };
+                let start = images.target.output.wrapping_add(first_row * stride + first_column);
                 // SAFETY: the lines that were just computed.
-                tail(unsafe {
-                    Block::from_raw(
-                        target.output.wrapping_add(first * width * columns),
-                        region,
-                        columns,
-                    )
-                });
+                tail(unsafe { Block::from_raw(start, region, stride) });
             }
         }
     }
@@ -123,13 +113,13 @@ impl Depthwise {
     unsafe fn sum_lines<S: Simd>(
         &self,
         simd: S,
-        lines: Range<usize>,
-        source: *const f32,
+        [lines, part]: [Range<usize>; 2],
+        images: &Images,
         filter: &[f32],
-        target: &Target,
     ) {
         let (Depthwise { channels, across, .. }, [(_, source_width), (_, width)]) =
             (self, self.extents());
+        let Images { source, source_stride, target, target_stride } = *images;
         let Axis { size, stride, dilation, before, .. } = *across;
         let (kernel, together): (unsafe fn(S, &Line), _) = match (size, stride) {
             _ if !self.is_forward || dilation > 1 => (sum_line::<S, 1, 1>, 1),
@@ -147,7 +137,7 @@ impl Depthwise {
             for phase in 0..phases.min(width) {
                 contributions.clear();
                 let mut add = |outer_tap: usize, source_line: usize| {
-                    let line = source.wrapping_add(source_line * source_width * channels);
+                    let line = source.wrapping_add(source_line * source_width * source_stride);
                     for tap in (0..size).step_by(together) {
                         let weights = filter[(outer_tap * size + tap) * channels..].as_ptr();
                         let offset = (tap * dilation) as isize - before as isize;
@@ -171,108 +161,16 @@ impl Depthwise {
                     contributions: &contributions,
                     source_width,
                     source_step,
-                    channels: *channels,
+                    source_stride,
+                    filter_stride: *channels,
+                    channels: part.clone(),
                     pixels: (width - phase).div_ceil(phases),
-                    target: target.at(((line * width + phase) * channels) as isize, 0),
-                    target_stride: phases * channels,
+                    target: target.at(((line * width + phase) * target_stride) as isize, 0),
+                    target_stride: phases * target_stride,
                 };
                 // SAFETY: whole lines of the source and of the filter, and pixels of the caller's lines.
                 unsafe { kernel(simd, &line) };
             }
-        }
-    }
-}
-
-/// Each contribution has `TAPS` taps. If that is more than one, `STRIDE` is the source's step.
-unsafe fn sum_line<S: Simd, const TAPS: usize, const STRIDE: usize>(simd: S, line: &Line) {
-    simd.vectorize(
-        #[inline(always)]
-        || {
-            let Line { channels, source_step, target_stride, .. } = *line;
-            let (span, step) = ((PIXELS - 1) * STRIDE + TAPS, source_step / STRIDE);
-            for pixel in (0..line.pixels).step_by(PIXELS) {
-                for at in (0..channels).step_by(S::LANES) {
-                    let (count, mut sums) =
-                        (S::LANES.min(channels - at), [simd.splat(0.0); PIXELS]);
-                    for contribution in line.contributions {
-                        let first = contribution.first + (pixel * source_step) as isize;
-                        let is_inside =
-                            first >= 0 && first as usize + (span - 1) * step < line.source_width;
-                        // SAFETY: the caller vouches for the line, and what is outside it is not read.
-                        unsafe {
-                            match is_inside {
-                                true => slide::<S, TAPS, STRIDE, false>(
-                                    simd,
-                                    &mut sums,
-                                    line,
-                                    contribution,
-                                    (first, step),
-                                    (at, count),
-                                ),
-                                false => slide::<S, TAPS, STRIDE, true>(
-                                    simd,
-                                    &mut sums,
-                                    line,
-                                    contribution,
-                                    (first, step),
-                                    (at, count),
-                                ),
-                            }
-                        }
-                    }
-                    let target = line.target.at((pixel * target_stride + at) as isize, at);
-                    // SAFETY: `count` channels of the pixels that the line has left.
-                    unsafe { target.store(simd, sums, line.pixels - pixel, target_stride, count) };
-                }
-            }
-        },
-    );
-}
-
-#[inline(always)]
-unsafe fn slide<S: Simd, const TAPS: usize, const STRIDE: usize, const EDGE: bool>(
-    simd: S,
-    sums: &mut [S::F32; PIXELS],
-    line: &Line,
-    contribution: &Contribution,
-    (first, step): (isize, usize),
-    (at, count): (usize, usize),
-) {
-    let mut weights = [simd.splat(0.0); TAPS];
-    for tap in 0..TAPS {
-        // SAFETY: `count` more channels of one of the contribution's taps.
-        weights[tap] =
-            unsafe { simd.read_first(contribution.weights.add(tap * line.channels + at), count) };
-    }
-    let mut from =
-        contribution.line.wrapping_offset(first * line.channels as isize).wrapping_add(at);
-    // A macro, since the compiler does not unroll a loop this long by itself.
-    macro_rules! each_source {
-        ($($index:literal)*) => {$(
-            if $index < (PIXELS - 1) * STRIDE + TAPS {
-                if !EDGE || (first as usize).wrapping_add($index * step) < line.source_width {
-                    // SAFETY: `count` more channels of a pixel inside the line.
-                    add_source::<S, TAPS, STRIDE>(sums, &weights, $index, unsafe { simd.read_first(from, count) });
-                }
-                from = from.wrapping_add(step * line.channels);
-            }
-        )*};
-    }
-    each_source!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
-    let _ = from;
-}
-
-/// Adds the source pixel `index` to the sums of the windows that cover it.
-#[inline(always)]
-fn add_source<S: Simd, const TAPS: usize, const STRIDE: usize>(
-    sums: &mut [S::F32; PIXELS],
-    weights: &[S::F32; TAPS],
-    index: usize,
-    value: S::F32,
-) {
-    for pixel in 0..PIXELS {
-        if let Some(weight) = weights.get(index.wrapping_sub(pixel * STRIDE)) {
-            sums[pixel] = value.mul_add(*weight, sums[pixel]);
         }
     }
 }
@@ -299,27 +197,32 @@ impl Multiplier for Depthwise {
         let source = &operands.left[..source_lines * source_width * columns];
         let filter = &cast_slice::<u8, f32>(operands.right)[..self.packed_len()];
         let target = finish.target(&mut operands.output[..lines * width * columns], columns);
+        let images = &Images {
+            source: source.as_ptr(),
+            source_stride: columns,
+            target,
+            target_stride: columns,
+        };
         let mut tasks = pool.tasks_for(2 * lines * width * columns).min(lines);
-        if let Some(sweep) = self.sweep_for(&target) {
-            // Sweeps should be long. A small image is cut by channels, as the product before it was.
-            let (lanes, threads) = (self.isa.lanes(), tasks.min(pool.threads()));
-            if finish.tail.is_none()
-                && lines * width < LEAST_OWN_ROWS * threads
-                && columns >= lanes * threads
-            {
-                return pool.run(threads, |task, _| {
-                    let vectors = share(columns / lanes, threads, task);
-                    let end = if task + 1 == threads { columns } else { vectors.end * lanes };
-                    let part = [0..lines, vectors.start * lanes..end];
-                    // SAFETY: the slices have just been checked, and each task has its own channels.
-                    unsafe { sweep.run(part, source.as_ptr(), filter, &target) }
-                });
-            }
-            tasks = tasks.min((lines / LINES_FOR_TAIL).next_multiple_of(threads).max(threads));
+        let (lanes, threads) = (self.isa.lanes(), tasks.min(pool.threads()));
+        // A small image is cut by channels, as the product before it was.
+        let by_channels = lines * width < LEAST_OWN_ROWS * threads && columns >= lanes * threads;
+        if by_channels {
+            tasks = threads;
+        } else if self.sweep_for(&target).is_some() {
+            tasks = tasks.min((lines / SWEPT_LINES).next_multiple_of(threads).max(threads));
         }
-        // SAFETY: the slices have just been checked, and each task has its own lines.
-        pool.run(tasks, |task, _| unsafe {
-            self.run_lines(share(lines, tasks, task), source.as_ptr(), filter, &target, finish.tail)
+        pool.run(tasks, |task, _| {
+            let part = if by_channels {
+                let vectors = share(columns / lanes, tasks, task);
+                let end = if task + 1 == tasks { columns } else { vectors.end * lanes };
+                [0..lines, vectors.start * lanes..end]
+            } else {
+                [share(lines, tasks, task), 0..columns]
+            };
+            let mut tail = finish.tail;
+            // SAFETY: the slices have just been checked, and each task has its own part.
+            unsafe { self.run_part(part, images, filter, tail.as_mut().map(|tail| tail as _)) }
         });
     }
 }

@@ -5,14 +5,22 @@ use std::ops::Range;
 use super::padding::{Margins, Padding};
 use super::{Direction, Geometry, row_major};
 use crate::finish::{Tail, Target};
-use crate::matrix::{Matrices, Multiplier, Operands, Pointers, Product, Setting, Walk};
+use crate::matrix::{Matrices, Multiplier, Operands, Pointers, Product, Setting, Walk, share};
 use crate::{Axis, Finish, Pool};
 
 pub(super) struct Direct {
     padding: Padding,
-    /// One, except for the input gradient of a strided convolution.
+    /// One, except for slices and for the input gradient of a strided convolution.
     products: Vec<Product>,
     is_packed: bool,
+}
+
+/// Which side of a convolution is computed, or read, a slice at a time.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sliced {
+    Features,
+    /// Of a pointwise convolution.
+    Channels,
 }
 
 impl Direct {
@@ -29,6 +37,32 @@ impl Direct {
         }
     }
 
+    /// A forward convolution of one group, for [`Direct::run_pixels`] alone. On the side that is
+    /// sliced, pixels lie `stride` apart.
+    pub fn sliced(
+        setting: Setting,
+        geometry: &Geometry,
+        side: Sliced,
+        slices: &[Range<usize>],
+        stride: usize,
+    ) -> Direct {
+        let (padding, whole) = forward(geometry);
+        let pixels = Walk::line(geometry.window.output_pixels(), stride);
+        let plan = |slice: &Range<usize>| {
+            let [mut left, mut filter, mut output] = whole[0].clone();
+            let (image, weights) = match side {
+                Sliced::Features => (&mut output, &mut filter.columns),
+                Sliced::Channels => (&mut left, &mut filter.rows),
+            };
+            (image.start, image.rows) = (slice.start, pixels.clone());
+            image.columns = Walk::line(slice.len(), 1);
+            let step = weights.step() as usize;
+            (*weights, filter.start) = (Walk::line(slice.len(), step), slice.start * step);
+            Product::into_part(setting, [left, filter, output], geometry.features)
+        };
+        Direct { padding, products: slices.iter().map(plan).collect(), is_packed: true }
+    }
+
     pub fn padded_len(&self) -> usize {
         self.padding.len.checked_next_multiple_of(16).unwrap_or(usize::MAX)
     }
@@ -42,26 +76,27 @@ impl Direct {
         self.padding.apply(pool, image, scratch)
     }
 
-    /// Computes some output pixels of a forward convolution of one group, on the calling thread.
+    /// Computes some output pixels for one slice, on the calling thread.
     ///
     /// # Safety
     /// The filter must be packed, and the padded image and the target hold what these pixels read and
     /// write. Nothing else may use those of the target.
     pub unsafe fn run_pixels(
         &self,
-        pixels: Range<usize>,
+        (slice, pixels): (usize, Range<usize>),
         image: *const f32,
         filter: &[f32],
         target: Target,
         tail: Option<Tail>,
         scratch: &mut [f32],
     ) {
-        const MOST_PIXELS: usize = 192;
-        let (product, pointers) =
-            (&self.products[0], Pointers { left: image, right: filter.as_ptr().cast(), target });
-        let together = product.most_rows().min(MOST_PIXELS);
-        for first in pixels.clone().step_by(together) {
-            let task = product.whole_rows(0, first..pixels.end.min(first + together));
+        const MOST_PIXELS: usize = 200;
+        let product = &self.products[slice];
+        let filter = &filter[self.products[..slice].iter().map(Product::packed_len).sum()..];
+        let pointers = Pointers { left: image, right: filter.as_ptr().cast(), target };
+        let parts = pixels.len().div_ceil(product.most_rows().min(MOST_PIXELS));
+        for rows in (0..parts).map(|part| share(pixels.len(), parts, part)) {
+            let task = product.whole_rows(0, pixels.start + rows.start..pixels.start + rows.end);
             // SAFETY: the caller vouches for the pixels.
             unsafe {
                 product.run_block(&pointers, &task, None, scratch);

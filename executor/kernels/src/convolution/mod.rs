@@ -4,6 +4,7 @@ mod bands;
 mod depthwise;
 mod depthwise_gradient;
 mod direct;
+mod line;
 mod padding;
 mod sweep;
 #[cfg(test)]
@@ -12,7 +13,7 @@ mod transforms;
 mod widened;
 mod winograd;
 
-pub use self::bands::Bands;
+pub use self::bands::{Bands, Ends};
 use self::depthwise::Depthwise;
 use self::depthwise_gradient::DepthwiseFilterGradient;
 use self::direct::Direct;

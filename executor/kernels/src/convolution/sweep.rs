@@ -1,4 +1,4 @@
-//! Depthwise 3x3 convolutions, swept down a narrow strip of the image.
+//! Depthwise 3x3 convolutions, swept down a narrow strip of the image, with 32 vector registers.
 //!
 //! The sums of the output lines that an input line reaches stay in registers, as do all nine weights,
 //! so each input is loaded once, and the first-level cache does not have to hold whole lines.
@@ -6,14 +6,14 @@
 
 use std::ops::Range;
 
+use super::depthwise::Images;
 use super::{Direction, Geometry};
 use crate::finish::Target;
 use crate::simd::{Floats, MAX_LANES, Simd, prefetch_to_write, with_token};
 use crate::{Axis, Isa};
 
-/// The pixels of a strip, with 32 vector registers and with 16.
+/// The pixels of a strip.
 const WIDE: usize = 7;
-const NARROW: usize = 2;
 
 /// A longer sweep would touch more pages than the processor keeps translated.
 const MOST_LINES: usize = 16;
@@ -29,11 +29,19 @@ pub(super) struct Sweep {
 
 /// Some lines and channels of one image's output.
 struct Part<'a> {
-    source: *const f32,
+    images: Images,
     filter: &'a [f32],
-    target: Target,
     lines: Range<usize>,
     channels: Range<usize>,
+}
+
+/// Tests sweep on the portable set as well, so that every machine runs this code.
+const fn is_used<S: Simd>() -> bool {
+    S::REGISTERS > 16 || (cfg!(test) && S::LANES == 4)
+}
+
+fn is_used_by<S: Simd>(_: S) -> bool {
+    is_used::<S>()
 }
 
 impl Sweep {
@@ -42,6 +50,7 @@ impl Sweep {
         let is_common = |axis: Axis| (axis.size, axis.dilation, axis.stride) == (3, 1, down.stride);
         let reached = (across.output - 1) * across.stride + 3;
         let fits = geometry.direction == Direction::Forward
+            && with_token!(isa, simd => is_used_by(simd))
             && (is_common(down) && is_common(across) && down.stride <= 2)
             && (across.before <= 1 && reached <= across.before + across.input + 1)
             && (across.output >= WIDE && geometry.channels >= isa.lanes());
@@ -61,20 +70,23 @@ impl Sweep {
     pub unsafe fn run(
         &self,
         [mut lines, channels]: [Range<usize>; 2],
-        source: *const f32,
+        images: &Images,
         filter: &[f32],
-        target: &Target,
     ) {
         let Sweep { down, across, .. } = self;
         while !lines.is_empty() {
             let (image, first) = (lines.start / down.output, lines.start % down.output);
             let left = lines.len().min(down.output - first);
             let count = left.div_ceil(left.div_ceil(MOST_LINES));
+            let source = image * down.input * across.input * images.source_stride;
+            let target = image * down.output * across.output * images.target_stride;
             let part = &Part {
-                source: source.wrapping_add(image * down.input * across.input * self.channels),
+                images: Images {
+                    source: images.source.wrapping_add(source),
+                    target: images.target.at(target as isize, 0),
+                    ..*images
+                },
                 filter,
-                target: target
-                    .at((image * down.output * across.output * self.channels) as isize, 0),
                 lines: first..first + count,
                 channels: channels.clone(),
             };
@@ -88,10 +100,11 @@ impl Sweep {
         // SAFETY: the caller vouches for the part.
         unsafe {
             match self.down.stride {
-                1 if const { S::REGISTERS > 16 } => self.strips::<S, WIDE, 1>(simd, part),
-                _ if const { S::REGISTERS > 16 } => self.strips::<S, WIDE, 2>(simd, part),
-                1 => self.strips::<S, NARROW, 1>(simd, part),
-                _ => self.strips::<S, NARROW, 2>(simd, part),
+                _ if const { !is_used::<S>() } => {
+                    unreachable!("the sums would not fit the registers")
+                }
+                1 => self.strips::<S, WIDE, 1>(simd, part),
+                _ => self.strips::<S, WIDE, 2>(simd, part),
             }
         }
     }
@@ -122,15 +135,16 @@ impl Sweep {
         channel: usize,
     ) {
         let Sweep { channels, down, across, .. } = *self;
+        let Images { source, source_stride, target, target_stride } = part.images;
         let first = (pixel * STRIDE).wrapping_sub(across.before);
         let reader = Reader {
-            start: part.source.wrapping_add(first.wrapping_mul(channels)).wrapping_add(channel),
-            channels,
-            line_len: across.input * channels,
+            start: source.wrapping_add(first.wrapping_mul(source_stride)).wrapping_add(channel),
+            stride: source_stride,
+            line_len: across.input * source_stride,
             lines: down.input,
             has_ends: [first, first.wrapping_add((P - 1) * STRIDE + 2)].map(|at| at < across.input),
         };
-        let (target, zero) = (part.target.at(channel as isize, channel), simd.splat(0.0));
+        let (target, zero) = (target.at(channel as isize, channel), simd.splat(0.0));
         let (low, high) = target.clamp.unwrap_or((f32::NEG_INFINITY, f32::INFINITY));
         let mut line = (part.lines.start * STRIDE).wrapping_sub(down.before);
         // SAFETY: the caller vouches for the strip, and the reader keeps inside the image.
@@ -161,12 +175,13 @@ impl Sweep {
                     [whole, far] =
                         reader.add::<S, P, 2, 2>(simd, line, [(bottom, near), (top, bias)]);
                 }
-                let to =
-                    target.output.wrapping_add((output_line * across.output + pixel) * channels);
+                let to = target
+                    .output
+                    .wrapping_add((output_line * across.output + pixel) * target_stride);
                 for at in 0..P {
                     let clamped = simd.splat(high).min(simd.splat(low).max(whole[at]));
-                    prefetch_to_write(to.wrapping_add((at + P) * channels));
-                    simd.write(to.wrapping_add(at * channels), clamped);
+                    prefetch_to_write(to.wrapping_add((at + P) * target_stride));
+                    simd.write(to.wrapping_add(at * target_stride), clamped);
                 }
             }
         }
@@ -176,7 +191,7 @@ impl Sweep {
 /// One vector of channels of the pixels under a strip, in any line.
 struct Reader {
     start: *const f32,
-    channels: usize,
+    stride: usize,
     line_len: usize,
     lines: usize,
     /// Whether the first and the last pixel are inside the image, as all the others are.
@@ -208,11 +223,8 @@ impl Reader {
                 let at = pixel * STRIDE + tap;
                 let is_outside = (at == 0 && !self.has_ends[0])
                     || (at == (P - 1) * STRIDE + 2 && !self.has_ends[1]);
-                let from = if is_outside {
-                    ZEROS.as_ptr()
-                } else {
-                    start.wrapping_add(at * self.channels)
-                };
+                let from =
+                    if is_outside { ZEROS.as_ptr() } else { start.wrapping_add(at * self.stride) };
                 window[tap] = match window.get(tap + STRIDE) {
                     Some(&known) if pixel > 0 => known,
                     // SAFETY: a vector of a pixel inside the image, or of zeros.

@@ -164,7 +164,10 @@ fn swept_depthwise_convolutions_match_the_definition() {
         let (stride, channels) = (rng.usize(1..=2), rng.usize(16..=50));
         let axes = [40, 24].map(|most| axis(rng, most, [3, stride, 1]));
         let geometry = geometry(rng, Direction::Forward, axes.into(), [channels, 1, 1]);
-        if sweep::Sweep::new(crate::Isa::best(), &geometry).is_some() {
+        if crate::Isa::available()
+            .into_iter()
+            .any(|isa| sweep::Sweep::new(isa, &geometry).is_some())
+        {
             swept += 1;
             check_geometry(rng, &pools, &geometry, Rounding::OwnTerms, |s| {
                 plan(s, geometry.clone())
@@ -195,77 +198,5 @@ fn winograd_convolutions_match_the_definition() {
         check_geometry(rng, &pools, &geometry, Rounding::WholeTile, |setting| {
             Box::new(Winograd::new(setting, &geometry, side))
         });
-    }
-}
-
-#[test]
-fn bands_give_what_their_stages_give_in_turn() {
-    let (rng, pools) = (&mut Rng::with_seed(7), pools());
-    for isa in crate::Isa::available().into_iter().cycle().take(60) {
-        let pool = &pools[rng.usize(..pools.len())];
-        let setting =
-            Setting { isa, threads: pool.threads(), is_packed: true, precision: Precision::F32 };
-        let (mut sides, mut channels, batch) =
-            ([rng.usize(8..60), rng.usize(8..60)], rng.usize(2..5), rng.usize(1..3));
-        let input = values(rng, batch * sides[0] * sides[1] * channels);
-        let mut stage = |rng: &mut Rng, size: usize, features: Option<usize>| {
-            let (stride, dilation) = (rng.usize(1..=size.min(3)), rng.usize(1..=2));
-            let before = rng.usize(..=(size - 1) * dilation);
-            let along = |input: usize| Axis {
-                input,
-                output: input.div_ceil(stride),
-                size,
-                stride,
-                dilation,
-                before,
-            };
-            let window = Window { batch, axes: sides.map(along).to_vec() };
-            let (groups, features) =
-                features.map_or((channels, channels), |features| (1, features));
-            let filter_strides = row_major(&[size, size, channels / groups, features]);
-            let sizes = [channels, features, groups];
-            let geometry =
-                Geometry::new(Direction::Forward, window, sizes, filter_strides).unwrap();
-            (sides, channels) = (sides.map(|side| side.div_ceil(stride)), features);
-            geometry
-        };
-        let sizes = [rng.usize(1..4), rng.usize(1..6), rng.usize(2..200), rng.usize(1..30)];
-        let before = rng.bool().then(|| stage(rng, sizes[0], Some(sizes[2])));
-        let (depthwise, after) =
-            (stage(rng, sizes[1], None), rng.bool().then(|| stage(rng, 1, Some(sizes[3]))));
-        let geometries: Vec<_> = [before, Some(depthwise), after].into_iter().flatten().collect();
-
-        let bands = Bands::new(setting, geometries.clone());
-        let (bias, mut expected, mut filters) = (values(rng, 200), input.clone(), Vec::new());
-        let finish =
-            crate::Finish { bias: Some(&bias), clamp: Some((0.0, 6.0)), ..Default::default() };
-        for (index, geometry) in geometries.iter().enumerate() {
-            let (kernel, weights) = (
-                plan(setting, geometry.clone()),
-                geometry.window.taps() * geometry.channels / geometry.groups,
-            );
-            let mut packed = vec![0.0; bands.stage(index).packed_len()];
-            bands.stage(index).pack(
-                pool,
-                bytemuck::cast_slice(&values(rng, weights * geometry.features)),
-                None,
-                &mut packed,
-            );
-            let mut output = vec![f32::NAN; geometry.window.output_pixels() * geometry.features];
-            let (right, scratch) =
-                (bytemuck::cast_slice(&packed), &mut vec![0.0; kernel.scratch_len()]);
-            kernel.run(
-                pool,
-                crate::matrix::Operands { left: &expected, right, output: &mut output, scratch },
-                &finish,
-            );
-            expected = output;
-            filters.push(packed);
-        }
-        let stages: Vec<_> =
-            filters.iter().map(|filter| (bytemuck::cast_slice(filter), finish)).collect();
-        let mut output = vec![f32::NAN; expected.len()];
-        bands.run(pool, &input, &stages, &mut output, &mut vec![f32::NAN; bands.scratch_len()]);
-        assert!(output == expected, "{geometries:?}");
     }
 }

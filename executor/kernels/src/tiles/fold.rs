@@ -159,7 +159,7 @@ fn extreme<S: Simd, const MAXIMUM: bool>(simd: S, row: &[f32]) -> f32 {
 /// # Safety
 /// The call's first operand must hold dense `f32`, and its result one row of `f64`.
 #[inline(always)]
-unsafe fn add_columns<S: Simd>(simd: S, call: &Call) {
+pub(super) unsafe fn add_columns<S: Simd>(simd: S, call: &Call) {
     let values = call.operands[0];
     // SAFETY: the caller's promise.
     let totals = unsafe { slice::from_raw_parts_mut(call.result.at::<f64>(0, 0), call.columns) };

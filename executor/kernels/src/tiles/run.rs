@@ -6,10 +6,12 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::compile::{Phase, Steps, compile};
+use super::fold::add_columns;
 use super::grid::{COLUMNS, Grid, ROWS};
-use super::step::Frame;
+use super::step::{Call, Frame, MAX_OPERANDS};
 use super::{Memory, Operation, Recipe, Traversal};
 use crate::copy::{Lines, reach};
+use crate::simd::dispatch;
 use crate::{Isa, Pool};
 
 /// A recipe that is ready to run.
@@ -67,6 +69,19 @@ impl<'a> Block<'a> {
 
     pub fn region(&self) -> Region {
         self.region
+    }
+
+    pub(crate) fn reborrow(&mut self) -> Block<'_> {
+        Block { lines: self.lines, region: self.region, elements: PhantomData }
+    }
+
+    /// Adds each of the rows to `totals`, which has one for each column.
+    pub(crate) fn add_rows(&self, isa: Isa, totals: &mut [f64]) {
+        let Region { rows, columns, .. } = self.region;
+        let result = Lines::new(totals[..columns].as_mut_ptr().cast(), 0, size_of::<f64>());
+        let call = &Call { rows, columns, result, operands: [self.lines; MAX_OPERANDS] };
+        // SAFETY: the block is dense `f32`, and the totals have just been checked.
+        dispatch!(isa, simd => unsafe { add_columns(simd, call) });
     }
 
     /// One of the block's rows, counted from its first.

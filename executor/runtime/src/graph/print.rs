@@ -101,7 +101,11 @@ impl Display for Op {
             }
             Op::Attention(op) => write!(f, "attention batch={} {}", op.batch_axes, op.scores),
             Op::Convolution(op) => write!(f, "{op}"),
-            Op::Bands(op) => write!(f, "bands [{}]", listed(&op.stages)),
+            Op::Bands(op) => {
+                let gated = if op.ends.is_gated { " gated" } else { "" };
+                let pooled = if op.ends.is_pooled { " pooled" } else { "" };
+                write!(f, "bands{gated}{pooled} [{}]", listed(&op.stages))
+            }
             Op::QuantizedConvolution(op) => write!(f, "{op}"),
             Op::Resample(op) => write!(f, "resample axis={}", op.axis),
             Op::Scan(op) => op.fmt(f),

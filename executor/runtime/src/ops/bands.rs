@@ -5,20 +5,24 @@ use std::ops::Range;
 use bytemuck::cast_slice_mut;
 use opscope_ir::TensorType;
 use opscope_kernels::convolution;
+pub use opscope_kernels::convolution::Ends;
+use opscope_kernels::matrix::Setting;
 use smallvec::SmallVec;
 
 use super::epilogue::Finisher;
 use super::rule::leading;
 use super::tuned_product::{self, Binding, floats};
 use super::{Convolution, Operand, Prepared, Rule, Site, Work};
-use crate::{Result, strides};
+use crate::{Result, ensure, strides};
 
 /// Forward convolutions of `f32` images with constant filters, as [`convolution::Bands`] takes them.
 ///
-/// The inputs are the first stage's, and then those of each other stage, without its image.
+/// The inputs are the first stage's, and then those of each other stage, without its image. The filter
+/// of a gate is `[batch, 1, 1, channels]`, and pooled sums are a second output, `[batch, channels]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bands {
     pub stages: Vec<Convolution>,
+    pub ends: Ends,
 }
 
 impl Bands {
@@ -37,12 +41,23 @@ impl Bands {
         Some((stage, span.clone(), input - span.start))
     }
 
+    fn is_gate(&self, stage: usize) -> bool {
+        self.ends.is_gated && stage == 0
+    }
+
     /// The image before the first stage, and after each.
     fn images(&self, inputs: &[&TensorType]) -> Result<Vec<TensorType>> {
         let mut images = vec![leading::<1>(inputs)?[0].clone()];
         for (index, (stage, span)) in self.spans().enumerate() {
             let [_, filter] = leading(inputs.get(span).unwrap_or_default())?;
-            images.extend(stage.infer(&[&images[index], filter])?);
+            if self.is_gate(index) {
+                let image = images[0].clone();
+                let is_fit = matches!(image.shape[..], [batch, _, _, channels] if filter.shape == [batch, 1, 1, channels]);
+                ensure!(is_fit && filter.dtype == image.dtype, "{filter} is no gate of {image}");
+                images.push(image);
+            } else {
+                images.extend(stage.infer(&[&images[index], filter])?);
+            }
         }
         Ok(images)
     }
@@ -50,7 +65,12 @@ impl Bands {
 
 impl Rule for Bands {
     fn infer(&self, inputs: &[&TensorType]) -> Result<Vec<TensorType>> {
-        Ok(self.images(inputs)?.split_off(self.stages.len()))
+        let mut outputs = self.images(inputs)?.split_off(self.stages.len());
+        if self.ends.is_pooled {
+            let TensorType { dtype, ref shape } = outputs[0];
+            outputs.push(TensorType::new(dtype, [shape[0], shape[shape.len() - 1]]));
+        }
+        Ok(outputs)
     }
 
     fn verify(&self, inputs: &[&TensorType], _: &[TensorType]) -> Result<()> {
@@ -63,8 +83,12 @@ impl Rule for Bands {
 
     fn work(&self, inputs: &[&TensorType], _: &[&TensorType]) -> Work {
         let images = self.images(inputs).unwrap_or_default();
-        self.spans().zip(images.windows(2)).fold(Work::NONE, |total, ((stage, span), images)| {
-            total + stage.work(&[&images[0], inputs[span.start + 1]], &[&images[1]])
+        let pooled = images.last().filter(|_| self.ends.is_pooled);
+        let sums = Work::flops(pooled.map_or(0, TensorType::count), 1);
+        let stages = self.spans().zip(images.windows(2)).enumerate();
+        stages.fold(sums, |total, (index, ((stage, span), images))| match self.is_gate(index) {
+            true => total + Work::flops(images[0].count(), 1),
+            false => total + stage.work(&[&images[0], inputs[span.start + 1]], &[&images[1]]),
         })
     }
 
@@ -93,14 +117,15 @@ impl Rule for Bands {
         let geometries = self.stages.iter().zip(&sites).map(|(stage, site)| stage.geometry(site));
         let geometries = geometries.collect::<Result<Vec<_>>>()?;
         let setting = tuned_product::setting(site, true);
-        let kernel = convolution::Bands::new(setting, geometries.clone());
+        let kernel = convolution::Bands::new(setting, &geometries, self.ends);
 
         let (mut bindings, mut absorbed) = (Vec::new(), Vec::new());
         for (index, ((stage, span), site)) in self.spans().zip(&sites).enumerate() {
             let (layout, finisher) = (
-                format!("banded {:?}", geometries[index]),
+                format!("stage {index} of {geometries:?}"),
                 Finisher::new(&stage.epilogue, site, 1)?,
             );
+            let setting = Setting { is_packed: !self.is_gate(index), ..setting };
             let binding = Binding::new(site, kernel.stage(index), setting, &layout, finisher)?;
             absorbed.extend(binding.absorbed.iter().map(|input| span.start + input));
             bindings.push((binding, span));
@@ -116,9 +141,10 @@ impl Rule for Bands {
                     (binding.right(inputs), binding.finisher.finish(inputs, tail))
                 })
                 .collect();
-            let (output, scratch) =
-                (cast_slice_mut(io.outputs[0]), cast_slice_mut(&mut io.scratch[..scratch_bytes]));
-            kernel.run(io.pool, floats(io.inputs[0]), &calls, output, scratch);
+            let mut outputs = io.outputs.iter_mut().map(|output| cast_slice_mut(output));
+            let outputs = [(); 2].map(|()| outputs.next().unwrap_or_default());
+            let scratch = cast_slice_mut(&mut io.scratch[..scratch_bytes]);
+            kernel.run(io.pool, floats(io.inputs[0]), &calls, outputs, scratch);
             Ok(())
         });
         Ok(Prepared { scratch_bytes, absorbed, ..prepared })

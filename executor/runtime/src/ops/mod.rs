@@ -32,7 +32,7 @@ use opscope_ir::Tensor;
 pub(crate) use arrange::copy;
 pub use arrange::{Concatenate, Pad, Padding, Reverse};
 pub use attention::Attention;
-pub use bands::Bands;
+pub use bands::{Bands, Ends};
 pub use contraction::Contraction;
 pub use convolution::{Convolution, Direction};
 pub use epilogue::Epilogue;

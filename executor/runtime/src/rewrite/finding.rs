@@ -22,8 +22,10 @@ pub enum RewriteKind {
     /// Dequantize, a float op and quantize, as one kernel on 8-bit integers.
     IntegerKernel,
     Attention,
-    /// A depthwise convolution and its neighbours, computed a band of lines at a time.
+    /// A depthwise convolution and its neighbours, computed a band or a slice at a time.
     SeparableConvolution,
+    /// A scale for each channel of each image, applied as a pointwise convolution reads them.
+    GatedConvolution,
     SiblingContractions,
     /// Scale, bias, batch norm, residual and activation, applied to a contraction's result in cache.
     Epilogue,
@@ -69,6 +71,7 @@ impl RewriteKind {
             RewriteKind::IntegerKernel => "QDQ pattern on an integer kernel",
             RewriteKind::Attention => "attention",
             RewriteKind::SeparableConvolution => "depthwise and pointwise convolution",
+            RewriteKind::GatedConvolution => "channel gate with the convolution after it",
             RewriteKind::SiblingContractions => "products of one input",
             RewriteKind::Epilogue => "product with the ops after it",
             RewriteKind::FoldedPad => "folded pad",

@@ -11,6 +11,7 @@ mod constants;
 mod duplicates;
 mod editor;
 mod epilogue;
+mod excite;
 mod finding;
 mod integer;
 mod invariants;
@@ -69,6 +70,7 @@ const FUSED: &[Pass] = passes![
     tail::fuse_tails,
     siblings::join_contractions,
     bands::join_bands,
+    excite::fold_gates,
     narrow::read_narrow_weights,
     // An attention lays out its result as the transpose after it would.
     layout::remove_copies,

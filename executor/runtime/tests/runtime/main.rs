@@ -9,4 +9,5 @@ mod narrow;
 mod plans;
 mod random_graphs;
 mod rewrites;
+mod separable;
 mod text;
