@@ -2,7 +2,7 @@
 //!
 //! A block of the left matrix is cut in half both ways, and so are two neighbouring panels. Seven
 //! products of sums of those quarters then give the four quarters of the result. The sums of weights
-//! are made by the first tile that needs them, so the packed panels are the plain ones: they take no
+//! are made beside the product before theirs, so the packed panels are the plain ones: they take no
 //! more memory, and can be multiplied plainly wherever that is safer.
 //!
 //! A row meets the rounding errors of its partner in the other half, as does a column. So rows are
@@ -95,7 +95,8 @@ impl Product {
             // SAFETY: the verdicts are part of the packed weights.
             let verdicts = unsafe { std::slice::from_raw_parts(verdicts, self.pairs()) };
             // SAFETY: the block is part of the left matrix, and the scratch memory has room for it.
-            let can_sum = verdicts.iter().any(|&verdict| verdict != 0.0)
+            let can_sum = rows.fill_their_tiles()
+                && verdicts.iter().any(|&verdict| verdict != 0.0)
                 && unsafe {
                     if blocks > 1 || !task.has_rows_ready {
                         rows.fill(simd, left, left_rows, runs);

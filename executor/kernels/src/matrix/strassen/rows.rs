@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::tile::SUMMING_TILES;
 use super::{LANES, PRODUCTS};
 use crate::matrix::magnitude::{larger, power_of_two};
 use crate::matrix::walk::Run;
@@ -25,7 +26,7 @@ pub(super) struct Rows {
 impl Rows {
     pub fn new(start: *mut f32, count: usize, depth: usize) -> Rows {
         let half = count.div_ceil(2);
-        let height = half.max((HEIGHT - 1) * half.div_ceil(HEIGHT));
+        let height = half.max((HEIGHT - 1) * half.div_ceil(HEIGHT).max(SUMMING_TILES));
         Rows { start, count, height, depth: depth / 2 }
     }
 
@@ -45,16 +46,21 @@ impl Rows {
         self.count.div_ceil(2)
     }
 
+    /// Whether so few rows are zeros that seven products are less work than eight.
+    pub fn fill_their_tiles(&self) -> bool {
+        PRODUCTS * self.height < 4 * self.count
+    }
+
     /// The rows that lie in tiles of the full height.
     #[inline(always)]
     pub fn in_tall_tiles(&self) -> usize {
         HEIGHT * (self.height - (HEIGHT - 1) * self.height.div_ceil(HEIGHT))
     }
 
-    /// The left factor of one of the products.
+    /// The left factors of the products, one after the other.
     #[inline(always)]
-    pub fn sum(&self, product: usize) -> *mut f32 {
-        self.start.wrapping_add(self.notes_len() + product * self.height * self.depth)
+    pub fn sums(&self) -> *mut f32 {
+        self.start.wrapping_add(self.notes_len())
     }
 
     /// What each row's results must be multiplied by.
@@ -110,7 +116,7 @@ impl Rows {
                         None => (HEIGHT, row % HEIGHT),
                         Some(past) => (HEIGHT - 1, past % (HEIGHT - 1)),
                     };
-                    let mut to = self.sum(0).add((row - place) * self.depth + place * LANES);
+                    let mut to = self.sums().add((row - place) * self.depth + place * LANES);
                     let [(top, top_scale), (bottom, bottom_scale)] = halves;
                     for (&first, &second) in first.iter().zip(second) {
                         let a11 = simd.read(top.offset(first)) * top_scale;
@@ -118,7 +124,7 @@ impl Rows {
                         let a21 = simd.read(bottom.offset(first)) * bottom_scale;
                         let a22 = simd.read(bottom.offset(second)) * bottom_scale;
                         let sums =
-                            [a11 + a22, a21 + a22, a11, a22, a11 + a12, a21 - a11, a12 - a22];
+                            [a21 + a22, a11 + a22, a11, a22, a11 + a12, a21 - a11, a12 - a22];
                         for (product, sum) in sums.into_iter().enumerate() {
                             simd.write(to.add(product * apart), sum);
                         }

@@ -1,8 +1,6 @@
 //! The seven products of prepared rows with two panels, and their sums.
 #![allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 
-use std::ops::Range;
-
 use super::rows::{HEIGHT, Rows};
 use super::{LANES, PRODUCTS, WIDTH};
 use crate::finish::Target;
@@ -21,15 +19,19 @@ pub(super) struct Pair<'a> {
     pub scratch: *mut f32,
 }
 
-/// One of the products.
-struct Strip {
+/// The tiles of a product that share the summing of the next product's weights. In one tile alone
+/// that would take more than the second-level cache can give.
+pub(super) const SUMMING_TILES: usize = 4;
+
+/// Where the next tile finds its operands, and what it does on the side.
+struct Cursor {
     left: *const f32,
+    right: *const f32,
     depth: usize,
-    /// The right factor is `first`, or its sum with `second`, which is then also written to `summed`.
-    first: *const f32,
-    second: *const f32,
-    summed: *mut f32,
     result: *mut f32,
+    /// The next product's weights that are still to be summed, and where to.
+    terms: [*const f32; 2],
+    summed: *mut f32,
     /// How far the fetching of the next pair has got, and the bytes to go on for each vector of steps.
     ahead: *const u8,
     pace: usize,
@@ -39,7 +41,7 @@ struct Strip {
 impl Pair<'_> {
     pub fn scratch_len(rows: usize, depth: usize) -> usize {
         let rows = Rows::new(std::ptr::null_mut(), rows, depth);
-        (rows.depth + PRODUCTS * rows.height) * WIDTH
+        (2 * rows.depth + PRODUCTS * rows.height) * WIDTH
     }
 
     /// # Safety
@@ -47,54 +49,54 @@ impl Pair<'_> {
     #[inline(always)]
     pub unsafe fn multiply<S: Simd>(&self, simd: S) {
         let Pair { rows, panel, apart, .. } = *self;
-        let (quarter, tall) = (rows.depth * WIDTH, rows.in_tall_tiles());
+        let (quarter, tiles) = (rows.depth * WIDTH, rows.height.div_ceil(HEIGHT));
         let [b11, b21, b12, b22] =
             [0, quarter, apart, apart + quarter].map(|offset| panel.wrapping_add(offset));
+        // The first needs no sum, since no product comes before it.
         let factors = [
-            (b11, 1, b22),
             (b11, 0, b11),
+            (b11, 1, b22),
             (b12, -1, b22),
             (b21, -1, b11),
             (b22, 0, b22),
             (b11, 1, b12),
             (b21, 1, b22),
         ];
-        let rounds = PRODUCTS * rows.height.div_ceil(HEIGHT) * (rows.depth / LANES);
-        let pace = (2 * quarter * size_of::<f32>()).div_ceil(rounds).min(64);
-        let (mut ahead, results) = (self.following.cast(), self.scratch.wrapping_add(quarter));
-        let mut waiting = self.target_rows.chunks(self.target_rows.len().div_ceil(PRODUCTS));
-        for (product, (first, sign, second)) in factors.into_iter().enumerate() {
-            for &row in waiting.next().unwrap_or_default() {
-                prefetch_target::<S, 1, 4>(&self.target, &[row]);
-            }
-            let strip = &mut Strip {
-                left: rows.sum(product),
-                depth: rows.depth,
-                first,
-                second,
-                summed: self.scratch,
-                result: results.wrapping_add(product * rows.height * WIDTH),
-                ahead,
-                pace,
-                apart,
-            };
-            // SAFETY: the caller vouches for the pair, and each range is a whole number of tiles.
-            unsafe {
-                let mut done = 0;
-                if sign != 0 {
-                    done = if tall > 0 { HEIGHT } else { HEIGHT - 1 };
-                    match (done, sign) {
-                        (HEIGHT, 1) => tiles::<S, HEIGHT, 1>(simd, strip, 0..done),
-                        (HEIGHT, _) => tiles::<S, HEIGHT, -1>(simd, strip, 0..done),
-                        (_, 1) => tiles::<S, { HEIGHT - 1 }, 1>(simd, strip, 0..done),
-                        _ => tiles::<S, { HEIGHT - 1 }, -1>(simd, strip, 0..done),
-                    }
-                    strip.first = strip.summed;
+        let sums = |product: usize| self.scratch.wrapping_add(product % 2 * quarter);
+        let results = self.scratch.wrapping_add(2 * quarter);
+        let rounds = PRODUCTS * tiles * (rows.depth / LANES);
+        let cursor = &mut Cursor {
+            left: rows.sums(),
+            right: panel,
+            depth: rows.depth,
+            result: results,
+            terms: [panel; 2],
+            summed: self.scratch,
+            ahead: self.following.cast(),
+            pace: (2 * quarter * size_of::<f32>()).div_ceil(rounds),
+            apart,
+        };
+        let (mut waiting, tall) = (self.target_rows.iter(), rows.in_tall_tiles() / HEIGHT);
+        for (product, &(weights, sign, _)) in factors.iter().enumerate() {
+            cursor.right = if sign == 0 { weights } else { sums(product) };
+            let (first, sign, second) = factors[(product + 1) % PRODUCTS];
+            (cursor.terms, cursor.summed) = ([first, second], sums(product + 1));
+            for index in 0..tiles {
+                for &row in waiting.by_ref().take(2) {
+                    prefetch_target::<S, 1, 4>(&self.target, &[row]);
                 }
-                tiles::<S, HEIGHT, 0>(simd, strip, done..tall);
-                tiles::<S, { HEIGHT - 1 }, 0>(simd, strip, done.max(tall)..rows.height);
+                // SAFETY: the caller vouches for the pair, whose tiles follow each other in memory.
+                unsafe {
+                    match (index < tall, if index + SUMMING_TILES < tiles { 0 } else { sign }) {
+                        (true, 0) => tile::<S, HEIGHT, 0>(simd, cursor),
+                        (true, 1) => tile::<S, HEIGHT, 1>(simd, cursor),
+                        (true, _) => tile::<S, HEIGHT, -1>(simd, cursor),
+                        (false, 0) => tile::<S, { HEIGHT - 1 }, 0>(simd, cursor),
+                        (false, 1) => tile::<S, { HEIGHT - 1 }, 1>(simd, cursor),
+                        (false, _) => tile::<S, { HEIGHT - 1 }, -1>(simd, cursor),
+                    }
+                }
             }
-            ahead = strip.ahead;
         }
         // SAFETY: the caller vouches for the target, and the products have just been written.
         unsafe { self.combine(simd, results) }
@@ -121,9 +123,9 @@ impl Pair<'_> {
                             let at = (product * rows.height + row) * WIDTH + vector * LANES;
                             m[product] = simd.read(results.add(at));
                         }
-                        (top[vector], top[2 + vector]) = (m[0] + m[3] - m[4] + m[6], m[2] + m[4]);
-                        bottom[vector] = m[1] + m[3];
-                        bottom[2 + vector] = m[0] - m[1] + m[2] + m[5];
+                        (top[vector], top[2 + vector]) = (m[1] + m[3] - m[4] + m[6], m[2] + m[4]);
+                        bottom[vector] = m[0] + m[3];
+                        bottom[2 + vector] = m[1] - m[0] + m[2] + m[5];
                     }
                     for (mut sums, row) in [(top, row), (bottom, rows.upper() + row)] {
                         let Some(&offset) = target_rows.get(row) else { break };
@@ -139,61 +141,52 @@ impl Pair<'_> {
     }
 }
 
-/// With a `SIGN`, the tiles add or subtract the second weights.
+/// With a `SIGN`, the tile also adds or subtracts its share of the terms.
 #[inline(never)]
-unsafe fn tiles<S: Simd, const R: usize, const SIGN: i8>(
-    simd: S,
-    strip: &mut Strip,
-    rows: Range<usize>,
-) {
+unsafe fn tile<S: Simd, const R: usize, const SIGN: i8>(simd: S, cursor: &mut Cursor) {
     simd.vectorize(
         #[inline(always)]
-        // SAFETY: the caller vouches for the strip.
+        // SAFETY: the caller vouches for the cursor.
         move || unsafe {
-            let Strip { depth, mut ahead, pace, apart, .. } = *strip;
-            for top in rows.step_by(R) {
-                let (mut left, mut sums) = (strip.left.add(top * depth), [[simd.splat(0.0); 2]; R]);
-                let Strip { mut first, mut second, mut summed, .. } = *strip;
-                for _ in 0..depth / LANES {
-                    prefetch_far(ahead);
-                    prefetch_far(ahead.cast::<f32>().wrapping_add(apart));
-                    ahead = ahead.wrapping_add(pace);
-                    // A macro, since the compiler does not unroll a loop this long by itself.
-                    macro_rules! each_step {
-                        ($($step:literal)*) => {$(
-                            let mut right = [simd.splat(0.0); 2];
+            let Cursor { mut left, mut right, mut terms, mut summed, mut ahead, .. } = *cursor;
+            let Cursor { depth, result, pace, apart, .. } = *cursor;
+            let mut sums = [[simd.splat(0.0); 2]; R];
+            for _ in 0..depth / LANES {
+                prefetch_far(ahead);
+                prefetch_far(ahead.cast::<f32>().wrapping_add(apart));
+                ahead = ahead.wrapping_add(pace);
+                // A macro, since the compiler does not unroll a loop this long by itself.
+                macro_rules! each_step {
+                    ($($step:literal)*) => {$(
+                        let weights = [simd.read(right), simd.read(right.add(LANES))];
+                        right = right.add(WIDTH);
+                        for row in 0..R {
+                            let factor = simd.splat(*left.add(row * LANES + $step));
                             for vector in 0..2 {
-                                let at = $step * WIDTH + vector * LANES;
-                                right[vector] = simd.read(first.add(at));
-                                if SIGN != 0 {
-                                    let other = simd.read(second.add(at));
-                                    right[vector] = if SIGN > 0 { right[vector] + other } else { right[vector] - other };
-                                    simd.write(summed.add(at), right[vector]);
-                                }
+                                // Unsettled, the compiler would load all factors first, and spill.
+                                let sum = factor.mul_add(weights[vector], sums[row][vector]);
+                                sums[row][vector] = sum.settled();
                             }
-                            for row in 0..R {
-                                let factor = simd.splat(*left.add(row * LANES + $step));
-                                for vector in 0..2 {
-                                    let sum = factor.mul_add(right[vector], sums[row][vector]);
-                                    // Around stores the compiler would load all factors first, and spill.
-                                    sums[row][vector] = if SIGN == 0 { sum } else { sum.settled() };
-                                }
-                            }
-                            keep_order();
-                        )*};
-                    }
-                    each_step!(0 1 2 3 4 5 6 7);
-                    (left, first) = (left.add(R * LANES), first.add(LANES * WIDTH));
-                    (second, summed) = (second.add(LANES * WIDTH), summed.add(LANES * WIDTH));
+                        }
+                        keep_order();
+                        if SIGN != 0 && $step % (SUMMING_TILES * LANES / WIDTH) == 1 {
+                            let (first, second) = (simd.read(terms[0]), simd.read(terms[1]));
+                            simd.write(summed, if SIGN > 0 { first + second } else { first - second });
+                            terms = [terms[0].add(LANES), terms[1].add(LANES)];
+                            summed = summed.add(LANES);
+                        }
+                    )*};
                 }
-                for row in 0..R {
-                    for vector in 0..2 {
-                        let at = (top + row) * WIDTH + vector * LANES;
-                        simd.write(strip.result.add(at), sums[row][vector]);
-                    }
+                each_step!(0 1 2 3 4 5 6 7);
+                left = left.add(R * LANES);
+            }
+            for row in 0..R {
+                for vector in 0..2 {
+                    simd.write(result.add(row * WIDTH + vector * LANES), sums[row][vector]);
                 }
             }
-            strip.ahead = ahead;
+            (cursor.left, cursor.result, cursor.ahead) = (left, result.add(R * WIDTH), ahead);
+            (cursor.terms, cursor.summed) = (terms, summed);
         },
     );
 }
