@@ -32,14 +32,19 @@ pub(super) unsafe fn multiply<S: Simd>(simd: S, strip: &Strip) {
     let split = HEIGHT * (rows - (HEIGHT - 1) * count);
     // SAFETY: the caller vouches for the strip, and each range is a whole number of tiles.
     unsafe {
-        let ahead = tiles::<S, HEIGHT>(simd, strip, 0..split, ahead, pace);
-        tiles::<S, { HEIGHT - 1 }>(simd, strip, split..rows, ahead, pace);
+        if matches!(strip.runs, [run] if run.len >= UNROLL && run.len.is_multiple_of(UNROLL)) {
+            let ahead = tiles::<S, HEIGHT, true>(simd, strip, 0..split, ahead, pace);
+            tiles::<S, { HEIGHT - 1 }, true>(simd, strip, split..rows, ahead, pace);
+        } else {
+            let ahead = tiles::<S, HEIGHT, false>(simd, strip, 0..split, ahead, pace);
+            tiles::<S, { HEIGHT - 1 }, false>(simd, strip, split..rows, ahead, pace);
+        }
     }
 }
 
-/// Gives how far the fetching of the next panel got.
+/// Gives how far the fetching of the next panel got. An `EVEN` depth is one run of whole rounds.
 #[inline(never)]
-unsafe fn tiles<S: Simd, const R: usize>(
+unsafe fn tiles<S: Simd, const R: usize, const EVEN: bool>(
     simd: S,
     strip: &Strip,
     rows: Range<usize>,
@@ -54,18 +59,19 @@ unsafe fn tiles<S: Simd, const R: usize>(
             let (target_rows, _) = strip.target_rows[rows].as_chunks::<R>();
             // A captured pointer would be stored in every round.
             let (target, mut ahead) = (&strip.target, ahead);
+            let (start, runs) = (strip.left, if EVEN { &strip.runs[..1] } else { strip.runs });
             let starts_with_bias = target.scale.is_null() && !target.bias.is_null();
             let bias = if starts_with_bias { target.bias } else { ZEROS.as_ptr() };
             for (left_rows, target_rows) in left_rows.iter().zip(target_rows) {
                 prefetch_target::<S, R, VECTORS>(target, target_rows);
-                let (mut left, mut panel) = ([strip.left; R], strip.panel);
+                let (mut left, mut panel) = ([start; R], strip.panel);
                 for row in 0..R {
-                    left[row] = strip.left.wrapping_offset(left_rows[row]);
+                    left[row] = start.wrapping_offset(left_rows[row]);
                 }
                 // SAFETY: the caller vouches for the strip, whose rows are whole vectors.
                 unsafe {
                     let mut sums = [[simd.read(bias), simd.read(bias.add(S::LANES))]; R];
-                    for run in strip.runs {
+                    for run in runs {
                         let mut at = run.offset;
                         for _ in 0..run.len / UNROLL {
                             prefetch_far(ahead);
@@ -76,7 +82,7 @@ unsafe fn tiles<S: Simd, const R: usize>(
                                 keep_order();
                             }
                         }
-                        for _ in 0..run.len % UNROLL {
+                        for _ in 0..if EVEN { 0 } else { run.len % UNROLL } {
                             accumulate(simd, &mut sums, &left, at, panel);
                             (at, panel) = (at + 1, panel.add(VECTORS * S::LANES));
                         }

@@ -98,7 +98,8 @@ impl Gate {
 fn polynomial<S: Simd, const N: usize>(simd: S, x: [S::F32; N], terms: &[f32]) -> [S::F32; N] {
     let mut sum = [simd.splat(terms[0]); N];
     for &term in &terms[1..] {
-        sum = each!(simd, at => sum[at].mul_add(x[at], simd.splat(term)));
+        // Left to itself, the compiler finishes one vector before it starts the next.
+        sum = each!(simd, at => sum[at].mul_add(x[at], simd.splat(term)).settled());
     }
     sum
 }
