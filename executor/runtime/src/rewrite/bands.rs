@@ -7,8 +7,9 @@ use opscope_kernels::convolution;
 use super::RewriteKind;
 use super::editor::{Editor, Fused};
 use super::excite::Squeeze;
+use super::narrow::stored_dtype;
 use crate::ops::{Bands, Convolution, Direction, Ends, Op, WindowAxis};
-use crate::{Instruction, NodeId, ValueId};
+use crate::{NodeId, ValueId};
 
 /// The elements of an image below which it stays in cache anyway.
 const LEAST_IMAGE: usize = 16 << 10;
@@ -77,13 +78,15 @@ pub(super) fn is_large(editor: &Editor, image: ValueId) -> bool {
 /// Whether a stage's weights are read seldom enough in a chain that is cut to suit this image.
 pub(super) fn pays(editor: &Editor, stage: NodeId, image: ValueId) -> bool {
     let (shape, filter) = (&editor.graph.ty(image).shape, editor.graph[stage].inputs[1]);
-    let pixels = shape[1] * shape[2];
-    // Alone, a convolution can keep narrow weights narrow.
-    let is_widened =
-        matches!(editor.instruction(editor.maker(filter)), Some((Instruction::Convert(_), _)));
-    (shape[0] == 1 || pixels >= LEAST_PIXELS)
-        && (editor.graph.ty(filter).count() <= MOST_WEIGHTS
-            || (convolution::Bands::is_small(pixels) && !is_widened))
+    let (pixels, weights) = (shape[1] * shape[2], editor.graph.ty(filter).count());
+    // Each slice passes over the stage's other image, which should be the narrow one. And alone, a
+    // convolution can keep narrow weights narrow.
+    let may_be_sliced = || {
+        convolution::Bands::is_small(pixels)
+            && weights / shape[3] <= shape[3] / 2
+            && stored_dtype(editor, filter) == DType::F32
+    };
+    (shape[0] == 1 || pixels >= LEAST_PIXELS) && (weights <= MOST_WEIGHTS || may_be_sliced())
 }
 
 /// Whether the first node's result is large, and is needed only as the second's image.
