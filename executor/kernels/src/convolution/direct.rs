@@ -90,7 +90,7 @@ impl Direct {
         tail: Option<Tail>,
         scratch: &mut [f32],
     ) {
-        const MOST_PIXELS: usize = 200;
+        const MOST_PIXELS: usize = 400;
         let product = &self.products[slice];
         let filter = &filter[self.products[..slice].iter().map(Product::packed_len).sum()..];
         let pointers = Pointers { left: image, right: filter.as_ptr().cast(), target };
