@@ -99,6 +99,20 @@ impl Product {
         });
     }
 
+    /// The task's left matrix and its target. Lists where its rows lie in each.
+    #[inline(always)]
+    pub(super) fn locate(
+        &self,
+        pointers: &Pointers,
+        task: &Task,
+        [left_rows, target_rows]: [&mut Offsets; 2],
+    ) -> (*const f32, Target) {
+        self.left.rows.list(task.rows.clone(), left_rows);
+        self.output.rows.list(task.rows.clone(), target_rows);
+        let target = pointers.target.at(self.output.item(task.item), self.first_column(task.item));
+        (pointers.left.wrapping_offset(self.left.item(task.item)), target)
+    }
+
     unsafe fn run_strips<S: Simd>(
         &self,
         simd: S,
@@ -109,10 +123,7 @@ impl Product {
     ) {
         let (mut left_rows, mut target_rows, mut packed_rows) =
             (Offsets::new(), Offsets::new(), Offsets::new());
-        self.left.rows.list(task.rows.clone(), &mut left_rows);
-        self.output.rows.list(task.rows.clone(), &mut target_rows);
-        let left = pointers.left.wrapping_offset(self.left.item(task.item));
-        let whole = pointers.target.at(self.output.item(task.item), self.first_column(task.item));
+        let (left, whole) = self.locate(pointers, task, [&mut left_rows, &mut target_rows]);
         let blocks = self.blocking.depth_blocks;
         let is_cached = self.blocking.is_resident && task.rows.start > 0;
         let (mut feeder, is_packed) =

@@ -79,11 +79,8 @@ impl Product {
             unreachable!("the product was planned for other vectors");
         }
         let (mut left_rows, mut target_rows) = (Offsets::new(), Offsets::new());
-        self.left.rows.list(task.rows.clone(), &mut left_rows);
-        self.output.rows.list(task.rows.clone(), &mut target_rows);
+        let (left, whole) = self.locate(pointers, task, [&mut left_rows, &mut target_rows]);
         let (left_rows, target_rows) = (&left_rows[..], &target_rows[..]);
-        let left = pointers.left.wrapping_offset(self.left.item(task.item));
-        let whole = pointers.target.at(self.output.item(task.item), self.first_column(task.item));
         let (packed, blocks) = (pointers.right.cast::<f32>(), self.blocking.depth_blocks);
         let piece = |item, block, panel| packed.wrapping_add(self.piece_start(item, block, panel));
         let apart = self.blocking.sizes.depth * WIDTH;
