@@ -37,7 +37,10 @@ pub(crate) fn agree(shape: &[usize], first: &[usize], second: &[usize]) -> bool 
 }
 
 pub(crate) fn is_row_major(shape: &[usize], strides: &[usize]) -> bool {
-    agree(shape, strides, &row_major(shape))
+    let next = |dense: usize, (&size, &stride): (&usize, &usize)| {
+        (size == 1 || stride == dense).then(|| dense.saturating_mul(size))
+    };
+    shape.contains(&0) || shape.iter().zip(strides).rev().try_fold(1, next).is_some()
 }
 
 /// The number of elements from the first that a value reaches to the last.

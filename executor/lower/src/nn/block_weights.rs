@@ -1,7 +1,7 @@
 //! Products of floats with weights that are stored as blocks of small integers.
 
 use opscope_ir::DType;
-use opscope_runtime::ops::{Contraction, Op, Padding};
+use opscope_runtime::ops::{Contraction, Op};
 use opscope_runtime::{Builder, OpKind, Result, ValueId, ensure};
 
 use super::dimensions;
@@ -41,11 +41,10 @@ impl BlockWeights {
             b.ty(self.values),
             self.block
         );
-        let (fill, rest) = (b.like(self.values, 0), Padding::edges(0, (whole - stored) as i64));
-        let values = b.pad(self.values, fill, &[Padding::default(), rest])?;
         let parameters = [self.scales, self.zeros.unwrap_or_else(|| b.scalar(DType::F32, 0))];
         let blocks = Granularity::Blocks(&[1, self.block]);
-        let real = Affine::new(b, parameters, &[features, whole], blocks)?.dequantize(b, values)?;
+        let affine = Affine::new(b, parameters, &[features, stored], blocks)?;
+        let real = affine.dequantize(b, self.values)?;
         let real = b.convert(real, DType::F32)?;
         let real = b.narrow(real, 1, 0, depth)?;
         let factors = [b.convert(input, DType::F32)?, b.permute(real, &[1, 0])?];

@@ -1,7 +1,7 @@
 //! Affine quantization: `real = scale * (stored - zero)`.
 
-use opscope_ir::{Blocks, DType, Quantization, Scalar, Tensor, TensorType};
-use opscope_runtime::ops::SliceAxis;
+use opscope_ir::{Blocks, DType, Quantization, Scalar, Tensor, TensorType, element_count};
+use opscope_runtime::ops::{Padding, SliceAxis};
 use opscope_runtime::{Binary, Builder, Reducer, Result, Unary, ValueId, ensure};
 
 use crate::algebra::{Algebra, formula, widened};
@@ -22,7 +22,9 @@ pub(crate) struct Affine {
     pub scales: ValueId,
     /// In the type of the scales.
     pub zeros: ValueId,
-    /// The tensor's shape, with each axis of blocks split in two so that the parameters are views.
+    /// The tensor's shape, filled up to whole blocks.
+    whole: Vec<usize>,
+    /// The same, with each axis of blocks split in two so that the parameters are views.
     tiled: Vec<usize>,
 }
 
@@ -35,7 +37,11 @@ impl Affine {
         granularity: Granularity,
     ) -> Result<Affine> {
         let dtype = widened(b.dtype(scales));
-        let mut tiled = shape.to_vec();
+        let whole = match granularity {
+            Granularity::Blocks(block) => in_whole_blocks(shape, block)?,
+            _ => shape.to_vec(),
+        };
+        let (shape, mut tiled) = (&whole[..], whole.clone());
         let [scales, zeros] = [scales, zeros].map(|given| {
             let (parameter, count) = (b.convert(given, dtype)?, b.ty(given).count());
             let (axes, sizes) = match granularity {
@@ -52,7 +58,8 @@ impl Affine {
         if let Some(split) = [scales, zeros].into_iter().find(|&given| b.shape(given) != shape) {
             tiled = b.shape(split);
         }
-        Ok(Affine { scales: b.reshape(scales, &tiled)?, zeros: b.reshape(zeros, &tiled)?, tiled })
+        let (scales, zeros) = (b.reshape(scales, &tiled)?, b.reshape(zeros, &tiled)?);
+        Ok(Affine { scales, zeros, whole, tiled })
     }
 
     /// The parameters of a quantized type, in a float type that holds them.
@@ -73,18 +80,33 @@ impl Affine {
 
     /// The real numbers, in the type of the scales or `f32` if that is narrower.
     pub fn dequantize(&self, b: &mut Builder, stored: ValueId) -> Result<ValueId> {
-        let steps = b.reshape(stored, &self.tiled)?;
+        let steps = self.tile(b, stored)?;
         let steps = centred(b, [steps, self.zeros], b.dtype(self.scales))?;
         let real = b.multiply(steps, self.scales)?;
-        b.reshape(real, &b.shape(stored))
+        self.untile(b, real, &b.shape(stored))
     }
 
     pub fn quantize(&self, b: &mut Builder, real: ValueId, storage: Storage) -> Result<ValueId> {
-        let tiled = b.reshape(real, &self.tiled)?;
+        let tiled = self.tile(b, real)?;
         let tiled = b.convert(tiled, b.dtype(self.scales))?;
         let steps = b.divide(tiled, self.scales)?;
         let stored = storage.store(b, [steps, self.zeros])?;
-        b.reshape(stored, &b.shape(real))
+        self.untile(b, stored, &b.shape(real))
+    }
+
+    fn tile(&self, b: &mut Builder, mut tensor: ValueId) -> Result<ValueId> {
+        if b.ty(tensor).count() < element_count(&self.whole) {
+            let rest = |(own, whole): (usize, &usize)| Padding::edges(0, (whole - own) as i64);
+            let rests: Vec<_> = b.shape(tensor).into_iter().zip(&self.whole).map(rest).collect();
+            let fill = b.like(tensor, 0);
+            tensor = b.pad(tensor, fill, &rests)?;
+        }
+        b.reshape(tensor, &self.tiled)
+    }
+
+    fn untile(&self, b: &mut Builder, tiled: ValueId, shape: &[usize]) -> Result<ValueId> {
+        let whole = b.reshape(tiled, &self.whole)?;
+        b.slice(whole, &shape.iter().map(|&length| SliceAxis::new(0, length)).collect::<Vec<_>>())
     }
 }
 
@@ -108,30 +130,30 @@ pub(crate) fn block_parameters(
     )
 }
 
-/// Repeats each parameter over its block. The result has two axes for each of `shape`, unless a
-/// block is short.
+/// The shape with each short block filled up, unless it is the only one of its axis.
+fn in_whole_blocks(shape: &[usize], block: &[usize]) -> Result<Vec<usize>> {
+    ensure!(
+        block.len() == shape.len() && !block.contains(&0),
+        "the shape {shape:?} has no blocks of {block:?}"
+    );
+    let whole =
+        |(&length, &size): (&usize, &usize)| length.div_ceil(size).saturating_mul(size.min(length));
+    Ok(shape.iter().zip(block).map(whole).collect())
+}
+
+/// Repeats each parameter over its block. The result has two axes for each of `shape`.
 fn over_blocks(
     b: &mut Builder,
     parameter: ValueId,
     shape: &[usize],
     block: &[usize],
 ) -> Result<ValueId> {
-    ensure!(
-        block.len() == shape.len() && !block.contains(&0),
-        "the shape {shape:?} has no blocks of {block:?}"
-    );
     let axes = || {
         shape.iter().zip(block).map(|(&length, &size)| [length.div_ceil(size), size.min(length)])
     };
     let parameter =
         b.reshape(parameter, &axes().flat_map(|[count, _]| [count, 1]).collect::<Vec<_>>())?;
-    let tiled = b.broadcast(parameter, &axes().flatten().collect::<Vec<_>>())?;
-    let covered: Vec<_> = axes().map(|[count, size]| count * size).collect();
-    if covered == shape {
-        return Ok(tiled);
-    }
-    let whole = b.reshape(tiled, &covered)?;
-    b.slice(whole, &shape.iter().map(|&length| SliceAxis::new(0, length)).collect::<Vec<_>>())
+    b.broadcast(parameter, &axes().flatten().collect::<Vec<_>>())
 }
 
 /// The steps from the zero point to each stored value, in `dtype`.

@@ -8,25 +8,34 @@ use crate::ops::Op;
 impl Graph {
     /// Takes dead nodes out of their blocks. Loops and cases always stay.
     pub(crate) fn prune(&mut self) {
-        let mut pending: Vec<_> = self.results.iter().map(|&v| self.values[v].producer).collect();
+        let (mut live, mut passed) = (EntitySet::new(), EntitySet::new());
+        live.extend(self.results.iter().map(|&value| self.values[value].producer));
         let mut local_writes = SecondaryMap::<VariableId, Vec<NodeId>>::new();
-        for node in self.walk(Graph::MAIN).chain(self.walk(Graph::SETUP)) {
+        let mut order = Vec::new();
+        for node in self.walk(Graph::SETUP).chain(self.walk(Graph::MAIN)) {
+            order.push(node);
             match &self[node].op {
                 Op::Write(variable) if self.variables[*variable].lifetime == Lifetime::Local => {
                     local_writes[*variable].push(node);
                 }
-                op if op.has_effect() => pending.push(node),
+                op if op.has_effect() => _ = live.insert(node),
                 _ => {}
             }
         }
-        let mut live = EntitySet::new();
-        while let Some(node) = pending.pop() {
-            if live.insert(node) {
-                pending.extend(self[node].inputs.iter().map(|&value| self.values[value].producer));
-                if let Op::Read(variable) = self[node].op {
-                    pending.append(&mut local_writes[variable]);
-                }
+        // A sweep backwards reads memory in order. Only a loop needs a node that it has passed.
+        while let Some(node) = order.pop() {
+            passed.insert(node);
+            if !live.contains(node) {
+                continue;
             }
+            let writes = match self[node].op {
+                Op::Read(variable) => std::mem::take(&mut local_writes[variable]),
+                _ => Vec::new(),
+            };
+            let producers = self[node].inputs.iter().map(|&value| self.values[value].producer);
+            order.extend(
+                producers.chain(writes).filter(|&id| live.insert(id) && passed.contains(id)),
+            );
         }
         for block in self.blocks.values_mut() {
             block.nodes.retain(|&node| live.contains(node));

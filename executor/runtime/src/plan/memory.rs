@@ -35,24 +35,28 @@ pub(super) fn assign(
 ) -> Addresses {
     let size = |buffer| arena_size(graph, &draft.buffers[buffer]);
     let (mut free, mut offsets, mut live) = (FreeList::default(), SecondaryMap::new(), 0usize);
-    let mut events = vec![(Vec::new(), Vec::new()); draft.tasks.len() + 1];
+    let (mut born, mut dying) = (Vec::new(), Vec::new());
     for buffer in draft.buffers.keys().filter(|&buffer| size(buffer) > 0) {
         if draft.persists(graph, buffer) {
             offsets[buffer] = free.take(size(buffer));
             live = live.saturating_add(size(buffer));
         } else if lives[buffer].is_used() {
-            events[lives[buffer].first].0.push(buffer);
-            events[lives[buffer].last].1.push(buffer);
+            born.push((lives[buffer].first, buffer));
+            dying.push((lives[buffer].last, buffer));
         }
     }
+    let [mut born, mut dying] = [born, dying].map(|mut events| {
+        events.sort_unstable();
+        events.into_iter().peekable()
+    });
     let mut live_bytes = Vec::new();
-    for (born, dying) in events {
-        for buffer in born {
+    for position in 0..=draft.tasks.len() {
+        while let Some((_, buffer)) = born.next_if(|event| event.0 == position) {
             offsets[buffer] = free.take(size(buffer));
             live = live.saturating_add(size(buffer));
         }
         live_bytes.push(live);
-        for buffer in dying {
+        while let Some((_, buffer)) = dying.next_if(|event| event.0 == position) {
             free.give_back(offsets[buffer], size(buffer));
             live = live.saturating_sub(size(buffer));
         }

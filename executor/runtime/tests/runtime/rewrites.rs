@@ -188,6 +188,30 @@ fn attention_is_found_whichever_operand_comes_first() {
 }
 
 #[test]
+fn keys_are_neither_scaled_nor_repeated_for_the_heads_of_a_group() {
+    for (groups, rows, is_copied) in [(2, 1, true), (2, 5, false), (1, 2, false)] {
+        let build = |m: &mut Model| {
+            let (queries, mask) = (m.argument(&[2, 6, rows, 4]), m.argument(&[2, 6, 1, 7]));
+            let mut repeated = || {
+                let cache = m.argument(&[2, groups, 1, 7, 4]);
+                let all = m.op("Expand").broadcast(cache, &[2, groups, 6 / groups, 7, 4])?;
+                let all = if is_copied { m.b.copy(all) } else { all };
+                m.b.reshape(all, &[2, 6, 7, 4])
+            };
+            let (keys, values) = (repeated()?, repeated()?);
+            let keys = m.op("Mul").permute(keys, &[0, 1, 3, 2])?;
+            let keys = m.b.with_number(Binary::Multiply, keys, 0.3)?;
+            let scores = m.op("Dot").matmul(queries, keys)?;
+            let scores = m.op("Add").add(scores, mask)?;
+            let weights = softmax(m, scores)?;
+            Ok(vec![m.op("Dot").matmul(weights, values)?])
+        };
+        let copies = if is_copied { "Expand Expand " } else { "" };
+        check(build, 1, &[&format!("Attention {copies}Mul Dot Add Max Sub Exp Sum Div Dot")]);
+    }
+}
+
+#[test]
 fn attention_is_found_where_batch_and_heads_are_merged() {
     let build = |m: &mut Model| {
         let (queries, keys, values) =

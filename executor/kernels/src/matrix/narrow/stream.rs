@@ -187,9 +187,10 @@ impl Tile<'_> {
                     #[inline(always)]
                     |stretch| {
                         for (pair, sums) in pairs.iter().zip(&mut sums) {
-                            // SAFETY: the caller vouches for the tile. A constant length unrolls the loop.
+                            // SAFETY: the caller vouches for the tile.
                             unsafe {
-                                if stretch.len == W::STRETCH {
+                                // A constant length unrolls the loop, and a tall tile would spill.
+                                if R < TILE_ROWS && stretch.len == W::STRETCH {
                                     let whole = Stretch { len: W::STRETCH, ..stretch };
                                     reader.add(sums, &left, pair, whole);
                                 } else {

@@ -5,6 +5,8 @@
 //! ways, and put either operand of a product first, so each axis of the map is traced to its part in
 //! both products, and the three operands are laid out anew as views.
 
+mod keys;
+
 use std::cmp::Reverse;
 
 use opscope_ir::{DType, TensorType, element_count};
@@ -31,6 +33,8 @@ pub(super) fn fuse_attention(editor: &mut Editor) {
             site.apply(editor);
         }
     }
+    editor.commit();
+    keys::read_keys_in_place(editor);
 }
 
 /// Axes of the softmax, then the depth and the columns as two more; from the outside in.
