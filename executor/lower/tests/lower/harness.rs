@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
-use opscope_ir::Tensor;
+use opscope_ir::{DType, Tensor};
 use opscope_lower::{Lowered, Options};
-use opscope_runtime::{Environment, PlanKind, Result, Session};
+use opscope_runtime::ops::Op;
+use opscope_runtime::{Environment, Plan, PlanKind, Result, Session};
 
 /// `[1.0, 2.0] : tensor<2xf32>`, as MLIR reads it inside `dense<..>`.
 pub fn tensor(text: &str) -> Tensor {
@@ -83,6 +84,13 @@ pub fn is_close((actual, expected): (&Tensor, &Tensor)) -> bool {
                     || y.is_finite() && (x - y).norm() <= 1e-6 + 1e-5 * y.norm())
     });
     actual.ty() == expected.ty() && numbers_agree && actual.strings().eq(expected.strings())
+}
+
+/// The types in which a plan's products read their weights.
+pub fn weight_types(plan: &Plan) -> Vec<DType> {
+    let nodes = plan.steps.iter().filter_map(|step| Some(&plan.graph[step.node?]));
+    let products = nodes.filter(|node| matches!(node.op, Op::Contraction(_)));
+    products.map(|node| plan.graph.ty(node.inputs[1]).dtype).collect()
 }
 
 pub fn texts(list: &serde_json::Value) -> Vec<&str> {

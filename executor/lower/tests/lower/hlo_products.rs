@@ -1,5 +1,9 @@
 //! Products, convolutions and batch norms.
 
+use opscope_ir::DType;
+use opscope_runtime::{Environment, PlanKind, Session};
+
+use crate::harness::{self, lower, tensor, weight_types};
 use crate::hlo::check;
 
 #[test]
@@ -149,4 +153,23 @@ fn batch_norms_and_their_gradient() {
             "[-6.0, 9.0] : tensor<2xf32>",
         ],
     );
+}
+
+#[test]
+fn quantized_weights_stay_narrow() {
+    let weights = "tensor<3x2x!quant.uniform<i4:f32:1, {0.5:1, 2.0:-2}>>";
+    let text = format!(
+        "func.func @main(%x: tensor<1x3xf32>) -> tensor<1x2xf32> {{
+           %w = \"stablehlo.constant\"() {{value = dense<[[7, -8], [1, 0], [-3, 4]]> : tensor<3x2xi4>}} : () -> {weights}
+           %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (tensor<1x3xf32>, {weights}) -> tensor<1x2xf32>
+           return %y : tensor<1x2xf32>
+         }}"
+    );
+    let x = "[[1.0, 2.0, 3.0]] : tensor<1x3xf32>";
+    harness::check(&text, &[x], &["[[-3.0, 32.0]] : tensor<1x2xf32>"]);
+    let graph = lower(&text, &Default::default()).unwrap().graph;
+    let mut session = Session::new(&graph, vec![tensor(x)], Environment::serial(1 << 20)).unwrap();
+    for kind in [PlanKind::AsWritten, PlanKind::Fused] {
+        assert_eq!(weight_types(&session.plan(kind).unwrap()), [DType::I4]);
+    }
 }

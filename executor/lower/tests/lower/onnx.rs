@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use opscope_ir::{Module, Tensor};
 use opscope_lower::{Lowered, Options};
-use opscope_runtime::{Environment, PlanKind, Result, Session};
+use opscope_runtime::{Environment, Plan, PlanKind, Result, Session};
 
 use crate::tensorflow::compare;
 
@@ -36,7 +36,7 @@ fn stored<'m>(module: &'m Module, prefix: &str) -> BTreeMap<&'m str, &'m Tensor>
     module.walk().filter_map(tensor).collect()
 }
 
-fn check(module: &Arc<Module>, kind: PlanKind) -> Result<()> {
+fn check(module: &Arc<Module>, kind: PlanKind) -> Result<Plan> {
     let (inputs, expected) = (stored(module, "given/"), stored(module, "expected/"));
     let given = inputs.iter().map(|(&name, value)| (name.into(), value.ty().clone())).collect();
     let Lowered { graph, failures, .. } =
@@ -54,7 +54,8 @@ fn check(module: &Arc<Module>, kind: PlanKind) -> Result<()> {
     let mut pairs = actual.iter().zip(expected);
     pairs.try_for_each(|(actual, (at, expected))| {
         compare(actual, expected, 1e-5).map_err(|e| e.at(at))
-    })
+    })?;
+    Ok(plan)
 }
 
 fn check_family(file: &[u8]) {
@@ -78,4 +79,12 @@ macro_rules! families {
     };
 }
 
-families!(arithmetic arrays attention classical flow networks quantization signals text);
+families!(arithmetic arrays attention classical flow networks quantization signals text weights);
+
+#[test]
+fn narrow_weights_stay_narrow() {
+    for (name, module) in cases(include_bytes!("onnx/weights.bin.gz")) {
+        let types = crate::harness::weight_types(&check(&module, PlanKind::Fused).unwrap());
+        assert!(matches!(types[..], [dtype] if dtype.bits() < 32), "{name}: {types:?}");
+    }
+}

@@ -71,6 +71,21 @@ fn models_give_what_litert_does() {
 }
 
 #[test]
+fn narrow_weights_stay_narrow() {
+    for name in ["blockwise", "products_f16"] {
+        let model = Path::new(FOLDER).join(name).with_extension("tflite");
+        let case = std::fs::read_to_string(model.with_extension("txt")).unwrap();
+        let inputs = case.lines().filter_map(|line| line.strip_prefix("input "));
+        let inputs: Vec<_> = inputs.map(tensor).collect();
+        for kind in [PlanKind::AsWritten, PlanKind::Fused] {
+            let plan = session(&model, &inputs).unwrap().plan(kind).unwrap();
+            let types = crate::harness::weight_types(&plan);
+            assert!(types.iter().any(|dtype| dtype.bits() < 32), "{name}, {kind:?}: {types:?}");
+        }
+    }
+}
+
+#[test]
 fn weights_that_do_not_fit_are_refused() {
     let quantized = "!quant.uniform<i8:f32, 0.5>";
     let text = format!(

@@ -3,7 +3,7 @@
 
 use super::stream::{Pair, Reader, Sums};
 use super::{Blocks, Format, Stretch};
-use crate::simd::{Floats, Ints, NibbleDots, Simd, keep_order};
+use crate::simd::{Floats, Ints, NibbleDots, Simd};
 
 /// The steps whose products [`NibbleDots`] can sum.
 const STRETCH: usize = 32;
@@ -100,40 +100,34 @@ impl<D: NibbleDots, const STEPS: usize> Rounded<D, STEPS> {
     ) -> Sums<D::Simd, R> {
         let (dots, simd) = (self.dots, self.dots.simd());
         let mask = simd.splat_i32(0x0f0f_0f0f);
-        let mut products = [[simd.splat(0.0); 2]; R];
-        for plane in 0..8 / STEPS {
-            let mut parts = [[simd.splat_i32(0); 2]; R];
-            for word in 0..count {
-                // SAFETY: the caller vouches for the lines.
-                let words = unsafe { pair.read(simd, first + word) };
-                for half in 0..STEPS / 4 {
-                    let shift = 4 * (plane + half) as u32;
-                    let nibbles = [
-                        words[0].to_bits().shift_right_logical(shift) & mask,
-                        words[1].to_bits().shift_right_logical(shift) & mask,
-                    ];
-                    for row in 0..R {
-                        let at = word * STEPS / 4 + half;
-                        // SAFETY: a record has a word for every four steps of its stretch.
-                        let bytes =
-                            simd.splat_i32(unsafe { *records[row].words.get_unchecked(at) });
-                        for vector in 0..2 {
-                            parts[row][vector] =
-                                dots.add(parts[row][vector], nibbles[vector], bytes);
-                        }
-                    }
-                    if R > 1 {
-                        keep_order();
+        let mut parts = [[[simd.splat_i32(0); 2]; R]; 2];
+        for word in 0..count.min(STRETCH / STEPS) {
+            // SAFETY: the caller vouches for the lines.
+            let words = unsafe { pair.read(simd, first + word) };
+            for half in 0..2 {
+                let shift = 4 * half as u32;
+                let nibbles = [
+                    words[0].to_bits().shift_right_logical(shift) & mask,
+                    words[1].to_bits().shift_right_logical(shift) & mask,
+                ];
+                let (part, at) = if STEPS == 8 { (0, 2 * word + half) } else { (half, word) };
+                for row in 0..R {
+                    let bytes = simd.splat_i32(records[row].words[at]);
+                    for vector in 0..2 {
+                        let part = &mut parts[part][row][vector];
+                        *part = dots.add(*part, nibbles[vector], bytes);
                     }
                 }
             }
-            for row in 0..R {
-                for vector in 0..2 {
-                    let (total, low) =
-                        (dots.total(parts[row][vector]).to_floats(), products[row][vector]);
-                    products[row][vector] =
-                        if plane == 0 { total } else { total.mul_add(simd.splat(16.0), low) };
+        }
+        let mut products = [[simd.splat(0.0); 2]; R];
+        for row in 0..R {
+            for vector in 0..2 {
+                let mut total = dots.total(parts[0][row][vector]);
+                if STEPS == 4 {
+                    total = total + dots.total(parts[1][row][vector]).shift_left(4);
                 }
+                products[row][vector] = total.to_floats();
             }
         }
         products

@@ -187,10 +187,9 @@ impl Tile<'_> {
                     #[inline(always)]
                     |stretch| {
                         for (pair, sums) in pairs.iter().zip(&mut sums) {
-                            // SAFETY: the caller vouches for the tile.
+                            // SAFETY: the caller vouches for the tile. A constant length unrolls the loop.
                             unsafe {
-                                // A constant length unrolls the loop, and a tall tile would spill.
-                                if R < TILE_ROWS && stretch.len == W::STRETCH {
+                                if stretch.len == W::STRETCH {
                                     let whole = Stretch { len: W::STRETCH, ..stretch };
                                     reader.add(sums, &left, pair, whole);
                                 } else {
