@@ -16,7 +16,8 @@ class Notebook(Sandbox):
         notebook = nbformat.read(NOTEBOOK, as_version=4)
         nbclient.NotebookClient(notebook, timeout=600).execute()
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        self.assertIn("f64", "".join(output.get("text", "") for output in outputs))
+        printed = "".join(output.get("text", "") for output in outputs)
+        self.assertRegex(printed, "cell line 14 in forward.* f64")
         pages = [output.get("data", {}).get("text/html", "") for output in outputs]
         self.assertNotIn("<progress", "".join(pages))
         report, comparison = (page for page in pages if page.startswith("<iframe"))

@@ -102,6 +102,10 @@ impl Op {
     /// Where the user would look for it: their line, or else its layer.
     pub fn place(&self) -> String {
         match self.source() {
+            // Jupyter calls a cell by a hash, which its user never sees.
+            Some(frame) if frame.with_folders(1).starts_with("ipykernel_") => {
+                format!("cell line {} in {}", frame.line, frame.function)
+            }
             Some(frame) if !frame.is_framework() || self.name.is_empty() => {
                 SourceFrame { function: String::new(), ..frame.clone() }.short()
             }
