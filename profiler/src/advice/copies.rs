@@ -6,7 +6,7 @@ use opscope_reports::{AdviceKind, bytes, listed};
 use opscope_runtime::ops::{Op as CoreOp, View};
 use opscope_runtime::{Change, Graph, OriginId, Role, ValueId};
 
-use super::{Case, Idea, Trial, deployed_ms, places};
+use super::{AS_WRITTEN_PLAN, Case, Idea, Trial, deployed_ms, places};
 
 pub(super) fn undonated_caches(case: &Case) -> Vec<Idea> {
     let (graph, caches) = (case.graph, case.graph.updated_arguments());
@@ -76,7 +76,10 @@ enum Movement {
 /// A repeat, tile or transpose that a kernel cannot read in place.
 pub(super) fn written_views(case: &Case) -> Vec<Idea> {
     let mut found = IndexMap::<Movement, IndexMap<OriginId, (f64, u64)>>::new();
-    for (origins, ms) in copy_steps(case) {
+    let steps = [Movement::Repeat, Movement::Transpose]
+        .into_iter()
+        .flat_map(|wanted| copy_steps(case, wanted).into_iter().map(move |step| (wanted, step)));
+    for (wanted, (origins, ms)) in steps {
         let values = origins
             .iter()
             .map(|&origin| &case.graph.origins[origin])
@@ -86,6 +89,7 @@ pub(super) fn written_views(case: &Case) -> Vec<Idea> {
         });
         if let Some(((movement, origin), size)) =
             moved.max_by_key(|&((movement, _), size)| (size, movement == Movement::Repeat))
+            && movement == wanted
         {
             let (time, written) = found.entry(movement).or_default().entry(origin).or_default();
             (*time, *written) =
@@ -105,15 +109,29 @@ pub(super) fn written_views(case: &Case) -> Vec<Idea> {
                 "Each run transposes {size} at {places}; make or store it in the order in which it is read."
             ),
         };
-        let estimate = case.estimate(origins.values().map(|(ms, _)| ms).sum());
+        let saves_ms = origins.values().map(|(ms, _)| ms).sum();
+        let estimate = match movement == Movement::Repeat && !case.has_runtime() {
+            true => case.estimate_of(saves_ms, case.run.op_time_ms(), AS_WRITTEN_PLAN),
+            false => case.estimate(saves_ms),
+        };
         Idea { estimate, ..Idea::new(AdviceKind::Copy, text, "", &ops) }
     };
     found.into_iter().map(idea).collect()
 }
 
 /// The steps that only move data, each with its source ops and its time.
-fn copy_steps(case: &Case) -> Vec<(Vec<OriginId>, f64)> {
+fn copy_steps(case: &Case, movement: Movement) -> Vec<(Vec<OriginId>, f64)> {
     let (run, plan) = (case.run, case.fused);
+    // The fused plan reads repeated keys in place, which production runtimes do not.
+    if !case.has_runtime() && movement == Movement::Repeat {
+        let copying = |(origin, id): (OriginId, &Option<u32>)| {
+            let rows = run.with_conversions(&[(*id)?]).into_iter().filter_map(|id| run.op(id));
+            let copies = rows.filter(|op| op.inserted || is_only_movement(case.graph, origin));
+            let ms: f64 = copies.map(|op| op.time_ms).sum();
+            (ms > 0.0).then(|| (vec![origin], ms))
+        };
+        return case.table.ids.iter().filter_map(copying).collect();
+    }
     if !case.has_runtime() {
         let steps = plan.steps.iter().zip(run.step_times(FUSED));
         let is_copy = |step: &opscope_runtime::Step| {

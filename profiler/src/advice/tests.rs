@@ -104,6 +104,21 @@ fn keys_that_are_repeated_for_each_head() {
 }
 
 #[test]
+fn keys_that_only_the_fused_attention_does_not_repeat() {
+    let text = r#"func.func @main(%k: tensor<2x32x8xf32>, %v: tensor<2x32x8xf32>, %q: tensor<4x1x8xf32>) -> tensor<4x1x8xf32> {
+      %k2 = stablehlo.broadcast_in_dim %k, dims = [0, 2, 3] : (tensor<2x32x8xf32>) -> tensor<2x2x32x8xf32> loc("net.py":25:1)
+      %k4 = stablehlo.reshape %k2 : (tensor<2x2x32x8xf32>) -> tensor<4x32x8xf32>
+      %v2 = stablehlo.broadcast_in_dim %v, dims = [0, 2, 3] : (tensor<2x32x8xf32>) -> tensor<2x2x32x8xf32> loc("net.py":26:1)
+      %v4 = stablehlo.reshape %v2 : (tensor<2x2x32x8xf32>) -> tensor<4x32x8xf32>
+      %s = stablehlo.dot_general %q, %k4, batching_dims = [0] x [0], contracting_dims = [2] x [2] : (tensor<4x1x8xf32>, tensor<4x32x8xf32>) -> tensor<4x1x32xf32>
+      %p = "tf.Softmax"(%s) : (tensor<4x1x32xf32>) -> tensor<4x1x32xf32>
+      %y = stablehlo.dot_general %p, %v4, batching_dims = [0] x [0], contracting_dims = [2] x [1] : (tensor<4x1x32xf32>, tensor<4x32x8xf32>) -> tensor<4x1x8xf32>
+      return %y : tensor<4x1x8xf32>
+    }"#;
+    assert_says(&ideas(text, same), AdviceKind::Copy, &["8.19 kB of repeated", "net.py:26"]);
+}
+
+#[test]
 fn a_stray_f64() {
     let text = r#"func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
       %0 = stablehlo.convert %x : (tensor<8xf32>) -> tensor<8xf64> loc("net.py":3:1)
