@@ -124,7 +124,11 @@ class Processes(Sandbox):
 
     @unittest.skipUnless(sys.platform == "linux", "it looks for processes in /proc")
     def test_progress_is_shown_and_an_interrupt_stops_everything(self):
-        code = f"import opscope; opscope.profile({str(ONNX)!r}, seconds=60, runtime='onnxruntime')"
+        # A shell's background job ignores interrupts, and its children inherit that.
+        code = (
+            "import opscope, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+            f"opscope.profile({str(ONNX)!r}, seconds=60, runtime='onnxruntime')"
+        )
         screen, terminal = pty.openpty()
         with subprocess.Popen([sys.executable, "-c", code], stderr=terminal) as python:
             os.close(terminal)
