@@ -54,10 +54,8 @@ pub(super) fn slow_kernels(case: &Case) -> Vec<Idea> {
 /// A runtime that is far slower than good kernels may be losing its time between threads.
 pub(super) fn fewer_threads(case: &Case) -> Vec<Idea> {
     let (summary, threads) = (&case.run.summary, case.run.summary.threads as usize);
-    let is_slow = summary
-        .runtime
-        .as_ref()
-        .is_some_and(|runtime| !runtime.traced && runtime.latency_ms > 2.0 * summary.fused_ms);
+    let is_slow =
+        case.run.live_runtime().is_some_and(|runtime| runtime.latency_ms > 2.0 * summary.fused_ms);
     if threads == 1 || !is_slow {
         return Vec::new();
     }

@@ -10,7 +10,7 @@ const USUAL_LIMIT: f64 = 0.1;
 
 /// The fastest, as the runtime measured it if there is one.
 pub(super) fn narrower(case: &Case) -> Vec<Idea> {
-    let runtime = case.run.summary.runtime.as_ref().filter(|runtime| !runtime.traced);
+    let runtime = case.run.live_runtime();
     let idea = |row: &Converted| {
         let (variants, error, basis, whose) = match runtime {
             Some(runtime) => (

@@ -121,7 +121,7 @@ impl Digest {
         let summary = &run.summary;
         let mut ops: Vec<_> = run.ops.iter().map(|op| DigestOp::of(op, run.ops.len())).collect();
         let stretches = Stretches::of(run);
-        let runtime = summary.runtime.as_ref().filter(|runtime| !runtime.traced);
+        let runtime = run.live_runtime();
         let (mut written, mut fused) = (stretches.by_op(AS_WRITTEN)?, stretches.by_op(FUSED)?);
         let (fused_leaders, runtime_leaders) = (run.leaders(FUSED), run.leaders(RUNTIME));
         let mut deployed =

@@ -9,7 +9,7 @@ use crate::run::ratio;
 use crate::screen::{BOLD, DIM, PLAIN, Screen, WARNING};
 use crate::table::{Column, Table};
 use crate::text::{bytes, counted, duration, integer, percent, printable, significant};
-use crate::{Result, Run, Runtime, RuntimeSummary};
+use crate::{Result, Run, Runtime};
 
 const PAGE_ROWS: usize = 15;
 /// A longer list of names is left to the page.
@@ -19,10 +19,6 @@ const ERROR_MEANS: &str = "The error is how far the results move, as a share of 
     The weights are those of opscope's conversion, which leaves embeddings in float.";
 
 impl Run {
-    fn live_runtime(&self) -> Option<&RuntimeSummary> {
-        self.summary.runtime.as_ref().filter(|runtime| !runtime.traced)
-    }
-
     /// With one precision, its layers too.
     pub(crate) fn describe_precisions(&self, screen: &mut Screen, top: usize) {
         let rows = &self.summary.precisions;

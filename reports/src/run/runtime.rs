@@ -75,6 +75,11 @@ impl Run {
         self.steps.iter().any(|step| step.variant == RUNTIME)
     }
 
+    /// The user's runtime, if it ran on this machine and is not read from a trace.
+    pub fn live_runtime(&self) -> Option<&RuntimeSummary> {
+        self.summary.runtime.as_ref().filter(|runtime| !runtime.traced)
+    }
+
     pub(crate) fn is_traced(&self) -> bool {
         self.summary.runtime.as_ref().is_some_and(|runtime| runtime.traced)
     }

@@ -44,6 +44,25 @@ pub(super) fn naive((left, a): (&Matrices, &[f32]), (right, b): (&Matrices, &[f3
     sums
 }
 
+/// Checks a product of `f32` against its naive sums, with every finish.
+pub(super) fn check_product(
+    rng: &mut Rng,
+    pools: &[Pool],
+    [(left, a), (right, b)]: [(&Matrices, &[f32]); 2],
+    plan: impl Fn(Setting) -> Product,
+) {
+    let case = Case {
+        left: a,
+        right: bytemuck::cast_slice(b),
+        precision: Precision::F32,
+        sums: &naive((left, a), (right, b)),
+        width: right.columns.count(),
+        takes_finish: true,
+        tolerance: 1e-6,
+    };
+    check(rng, pools, &case, &format!("{left:?} x {right:?}"), |setting| Box::new(plan(setting)));
+}
+
 #[test]
 fn products_of_any_layout_match_naive_sums() {
     let (rng, pools) = (&mut Rng::with_seed(1), pools());

@@ -1,10 +1,11 @@
 //! NEON's dot product: four products of signed bytes in each of four lanes.
 
 use std::arch::aarch64::*;
-use std::arch::{asm, is_aarch64_feature_detected};
+use std::arch::is_aarch64_feature_detected;
 
 use super::lanes::{Lanes, WIDEST};
 use super::store::Limits;
+use crate::simd::sdot;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Neon(());
@@ -13,23 +14,6 @@ impl Neon {
     pub fn detect() -> Option<Neon> {
         is_aarch64_feature_detected!("dotprod").then_some(Neon(()))
     }
-}
-
-/// Stable Rust has no intrinsic for it.
-#[target_feature(enable = "neon,dotprod")]
-#[inline]
-fn signed_dot(mut sums: int32x4_t, inputs: int32x4_t, weights: int32x4_t) -> int32x4_t {
-    // SAFETY: the instruction only changes the register of the sums.
-    unsafe {
-        asm!(
-            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
-            inout(vreg) sums,
-            in(vreg) inputs,
-            in(vreg) weights,
-            options(pure, nomem, nostack, preserves_flags)
-        )
-    };
-    sums
 }
 
 impl Lanes for Neon {
@@ -65,7 +49,7 @@ impl Lanes for Neon {
     #[inline(always)]
     fn dot(self, sums: int32x4_t, inputs: [int32x4_t; 2], weights: [int32x4_t; 2]) -> int32x4_t {
         // SAFETY: `self` proves the instruction set.
-        unsafe { signed_dot(sums, inputs[0], weights[0]) }
+        unsafe { sdot(sums, inputs[0], weights[0]) }
     }
 
     #[inline(always)]

@@ -53,6 +53,8 @@ mod tests;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use nibbles::sdot;
 pub(crate) use nibbles::{DotUnit, NibbleDots, with_dots};
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]

@@ -191,7 +191,7 @@ impl NibbleDots for WithDot<Neon> {
 #[cfg(target_arch = "aarch64")]
 #[inline]
 #[target_feature(enable = "dotprod")]
-fn sdot(mut sums: int32x4_t, first: int32x4_t, second: int32x4_t) -> int32x4_t {
+pub(crate) fn sdot(mut sums: int32x4_t, first: int32x4_t, second: int32x4_t) -> int32x4_t {
     // SAFETY: the instruction touches only its registers.
     unsafe {
         std::arch::asm!(

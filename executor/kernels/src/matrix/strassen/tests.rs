@@ -2,9 +2,9 @@ use fastrand::Rng;
 
 use super::LANES;
 use crate::matrix::blocking::Supply;
-use crate::matrix::tests::{naive, scattered};
+use crate::matrix::tests::{check_product, naive, scattered};
 use crate::matrix::{Matrices, Multiplier, Operands, Precision, Product, Setting};
-use crate::testing::{Case, check, pools, values};
+use crate::testing::{pools, values};
 use crate::{Finish, Isa, Pool};
 
 const ROWS: usize = 45;
@@ -61,17 +61,8 @@ fn large_products_of_any_layout_match_naive_sums() {
             // Some blocks are then multiplied plainly.
             b[..right.reach() / 5].fill(0.0);
         }
-        let case = Case {
-            left: &a,
-            right: bytemuck::cast_slice(&b),
-            precision: Precision::F32,
-            sums: &naive((&left, &a), (&right, &b)),
-            width: 2 * columns,
-            takes_finish: true,
-            tolerance: 1e-6,
-        };
-        let plan = |setting| Box::new(Product::new(setting, left.clone(), right.clone())) as _;
-        check(rng, &pools, &case, &format!("{left:?} x {right:?}"), plan);
+        let plan = |setting| Product::new(setting, left.clone(), right.clone());
+        check_product(rng, &pools, [(&left, &a), (&right, &b)], plan);
     }
 }
 
